@@ -1,0 +1,1 @@
+"""Serial kernels on pointers, built once for each instruction set."""

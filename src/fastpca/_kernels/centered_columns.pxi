@@ -1,0 +1,177 @@
+# A range of columns while their scatter is accumulated: their shift, their scale and their running sums.
+#
+# The shift stays close to the mean so far, so that subtracting sums @ sums.T / weight at the end cancels
+# little. The scale is 1 unless squares would overflow or underflow, and then a power of two.
+
+cdef enum:
+    # Magnitudes, as powers of two, between which a block's squares are safe to sum.
+    LARGEST_SAFE = 400 - 350 * SINGLE
+    SMALLEST_SAFE = -400 + 365 * SINGLE
+    SCALE_LIMIT = 1020 - 900 * SINGLE
+
+cdef struct Side:
+    Span cols
+    Frame frame
+    Panel panel
+    real* dithered  # the scale, times this block's dither
+    real* block_sums
+    real* block_extent  # sums of magnitudes
+    real* extent  # the largest block_extent so far
+    double* sums  # of weight * (x - shift) * scale
+    double* factors  # scratch
+
+
+cdef void take_side(Side* side, Arena* arena, Span cols, Py_ssize_t depth) noexcept nogil:
+    side.cols = cols
+    side.frame = take_frame(arena, cols.count)
+    side.panel = strip_panel(take_reals(arena, strip_panel_size(depth, cols.count)), depth, cols.count, False)
+    side.dithered = take_reals(arena, cols.count)
+    side.block_sums = take_reals(arena, cols.count)
+    side.block_extent = take_reals(arena, cols.count)
+    side.extent = take_reals(arena, cols.count)
+    side.sums = take_doubles(arena, cols.count)
+    side.factors = take_doubles(arena, cols.count)
+
+
+cdef void start_side(Side* side, const Table* table, Py_ssize_t row) noexcept nogil:
+    """Shift by one of the rows, which makes a constant column exactly zero."""
+    cdef Centering none = no_centering()
+    cdef Column column
+    cdef Py_ssize_t c
+    cdef const char* source
+    fill_frame(side.frame, table, &none, side.cols)
+    memset(side.extent, 0, vectors_in(side.cols.count) * sizeof(vec))
+    for c in range(side.cols.count):
+        column = column_of(table, side.cols.start + c)
+        source = column.data + row * column.stride
+        side.frame.high[c] = <real>element(source, column.kind)
+        side.frame.low[c] = <real>element_minus(source, column.kind, side.frame.high[c])
+        side.sums[c] = 0
+
+
+cdef inline void _measure_strip(
+    int vectors, bint weighted, Side* side, Py_ssize_t col, Py_ssize_t rows, const real* roots
+) noexcept nogil:
+    cdef vec sums[2 * STRIP_VECTORS]
+    cdef vec extents[2 * STRIP_VECTORS]
+    cdef vec value, weight
+    cdef real* line = panel_at(&side.panel, col)
+    cdef Py_ssize_t r = 0, v, half, step = side.panel.line_step
+    for v in range(2 * vectors):
+        sums[v] = splat(0)
+        extents[v] = splat(0)
+    while r < rows:
+        for half in range(2):
+            if r < rows:
+                for v in range(vectors):
+                    value = load(line + v * LANES)
+                    if weighted:
+                        # A row of weight zero may hold NaN.
+                        weight = splat(roots[r])
+                        value = keep(greater(weight, splat(0)), value * weight)
+                        store(line + v * LANES, value)
+                        sums[half * vectors + v] = sums[half * vectors + v] + value * weight
+                    else:
+                        sums[half * vectors + v] = sums[half * vectors + v] + value
+                    extents[half * vectors + v] = extents[half * vectors + v] + magnitude(value)
+                line += step
+                r += 1
+    for v in range(vectors):
+        store(side.block_sums + col + v * LANES, sums[v] + sums[vectors + v])
+        store(side.block_extent + col + v * LANES, extents[v] + extents[vectors + v])
+
+
+cdef inline void _measure(bint weighted, Side* side, Py_ssize_t rows, const real* roots) noexcept nogil:
+    cdef Py_ssize_t col, vectors
+    for col from 0 <= col < side.cols.count by STRIP:
+        vectors = vectors_in(side.cols.count - col)
+        if vectors >= 3:
+            _measure_strip(3, weighted, side, col, rows, roots)
+        elif vectors == 2:
+            _measure_strip(2, weighted, side, col, rows, roots)
+        else:
+            _measure_strip(1, weighted, side, col, rows, roots)
+
+
+cdef void load_side(Side* side, const Table* table, Span rows, const real* roots, real factor) noexcept nogil:
+    """Pack a block, each row times the root of its weight and `factor`, and take its column sums."""
+    cdef Frame frame = side.frame
+    cdef Py_ssize_t c
+    if SINGLE:
+        frame.scale = side.dithered
+        for c from 0 <= c < side.cols.count by LANES:
+            store(frame.scale + c, load(side.frame.scale + c) * splat(factor))
+    pack(table, rows, side.cols, frame, side.panel)
+    if roots == NULL:
+        _measure(False, side, rows.count, roots)
+    else:
+        _measure(True, side, rows.count, roots)
+
+
+cdef bint in_safe_range(const Side* side) noexcept nogil:
+    cdef vec largest = splat(<real>power_of_two(LARGEST_SAFE)), smallest = splat(<real>power_of_two(SMALLEST_SAFE))
+    cdef vec unsafe = splat(0), one = splat(1), extent
+    cdef Py_ssize_t c
+    for c from 0 <= c < side.cols.count by LANES:
+        extent = larger(load(side.extent + c), load(side.block_extent + c))
+        unsafe = unsafe + choose(
+            greater(largest, load(side.block_extent + c)),
+            keep(greater(smallest, extent) & greater(extent, splat(0)), one),
+            one,
+        )
+    return lane_sum(unsafe) == 0
+
+
+cdef int rescale_side(Side* side, bint* changed) noexcept nogil:
+    """Bring unsafe columns near 1, and leave in `factors` what the scatter must be multiplied by."""
+    cdef Py_ssize_t c
+    cdef int exponent, old, new
+    cdef real extent
+    changed[0] = False
+    for c in range(side.cols.count):
+        extent = side.block_extent[c]
+        if isnan(extent):
+            return NOT_FINITE
+        exponent = min(exponent_of(max(extent, side.extent[c])), <int>SCALE_LIMIT // 2)
+        old = new = exponent_of(side.frame.scale[c])
+        if exponent >= LARGEST_SAFE or (exponent < SMALLEST_SAFE and extent > 0):
+            new = min(max(old - max(exponent, -<int>SCALE_LIMIT), -<int>SCALE_LIMIT), <int>SCALE_LIMIT)
+            if new == old and exponent > 0:
+                return NOT_FINITE
+        changed[0] = changed[0] or new != old
+        side.factors[c] = power_of_two(new - old)
+        side.frame.scale[c] = <real>power_of_two(new)
+        side.extent[c] = <real>(side.extent[c] * side.factors[c])
+        side.sums[c] *= side.factors[c]
+    return OK
+
+
+cdef void keep_block(Side* side, double gain) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(side.cols.count):
+        side.sums[c] += gain * side.block_sums[c]
+    for c from 0 <= c < side.cols.count by LANES:
+        store(side.extent + c, larger(load(side.extent + c), load(side.block_extent + c)))
+
+
+cdef void move_shift(Side* side, const Table* table, double weight, double block_weight, double gain) noexcept nogil:
+    """To the mean of the rows so far and the packed block."""
+    cdef Py_ssize_t c
+    cdef Frame frame = side.frame
+    cdef double high, low, step, share = 1 / (weight + block_weight)
+    for c in range(side.cols.count):
+        high, low = frame.high[c], frame.low[c]
+        step = (side.sums[c] + gain * side.block_sums[c]) * share / frame.scale[c]
+        set_shift(frame, c, high, low + step, column_of(table, side.cols.start + c).kind)
+        side.sums[c] -= weight * (((frame.high[c] - high) + (frame.low[c] - low)) * frame.scale[c])
+
+
+cdef void write_means(const Side* side, const Table* table, double weight, const Moments* moments) noexcept nogil:
+    cdef Py_ssize_t c, col
+    cdef double offset, share = 1 / weight
+    for c in range(side.cols.count):
+        col = side.cols.start + c
+        offset = side.frame.low[c] + side.sums[c] * share / side.frame.scale[c]
+        two_sum(side.frame.high[c], offset, &moments.anchor[col], &moments.remainder[col])
+        moments.scale[col] = side.frame.scale[c]
+        moments.rounded[col] = column_of(table, col).kind & ~SWAPPED < I8

@@ -1,0 +1,35 @@
+"""The float64 kernels, built once for each instruction set. All eigenproblems are solved in float64."""
+
+include "dense.pxi"
+include "merge.pxi"
+include "units.pxi"
+include "axes.pxi"
+include "tridiagonal.pxi"
+include "jacobi.pxi"
+include "eigen.pxi"
+include "lane_jacobi.pxi"
+include "eigen_stack.pxi"
+include "lane_moments.pxi"
+include "covariance_stack.pxi"
+include "pca_stack.pxi"
+include "rolling.pxi"
+include "sparse.pxi"
+
+cdef SolverKernels _solvers
+_solvers.merge = <Kernel>merge
+_solvers.eigen = <Kernel>eigen
+_solvers.eigen_stack = <Kernel>eigen_stack
+_solvers.covariance_stack = <Kernel>covariance_stack
+_solvers.pca_stack = <Kernel>pca_stack
+_solvers.rolling = <Kernel>rolling
+_solvers.sparse_sums = <Kernel>sparse_sums
+_solvers.sparse_scatter = <Kernel>sparse_scatter
+_solvers.sparse_product = <Kernel>sparse_product
+_solvers.sparse_transposed_product = <Kernel>sparse_transposed_product
+_solvers.choose_units = choose_units
+_solvers.write_matrix = write_matrix
+_solvers.read_symmetric = read_symmetric
+_solvers.accurate_enough = accurate_enough
+_solvers.orient = orient
+_solvers.noise_variance = noise_variance
+solvers = PyCapsule_New(&_solvers, NULL, NULL)

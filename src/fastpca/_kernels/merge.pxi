@@ -1,0 +1,91 @@
+# Merging the moments of two sets of rows (Chan, Golub and LeVeque, 1979):
+#
+#     scatter = scatter_a + scatter_b + (w_a * w_b / w) * gap @ gap.T,    gap = mean_b - mean_a
+#
+# Means are held in two parts, so the gap keeps its digits at any offset.
+
+cdef inline double diagonal_entry(const Moments* moments, Py_ssize_t c) noexcept nogil:
+    return moments.scatter[c if moments.diagonal else c * (moments.d + 1)]
+
+
+cdef inline void copy_moments(const Moments* target, const Moments* source) noexcept nogil:
+    memcpy(target.weight, source.weight, moments_size(source.d, source.diagonal) * sizeof(double))
+
+
+cdef inline int _spread_exponent(double squares, double scale) noexcept nogil:
+    return exponent_of(squares) // 2 - exponent_of(scale) if squares > 0 else -4096
+
+
+cdef double _merged_scale(const MergeJob* job, Py_ssize_t c, double gap, double reach) noexcept nogil:
+    cdef int exponent = max(
+        _spread_exponent(diagonal_entry(&job.target, c) * job.decay, job.target.scale[c]),
+        _spread_exponent(diagonal_entry(&job.source, c), job.source.scale[c]),
+        exponent_of(gap) + exponent_of(reach) if gap != 0 else -4096,
+    )
+    return 1 if exponent == -4096 or SMALLEST_SAFE < exponent < LARGEST_SAFE else power_of_two(-exponent)
+
+
+cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
+    """Add the source's rows to the target. On failure the target is unchanged."""
+    cdef Moments a = job.target, b = job.source
+    cdef Py_ssize_t i, j, d = a.d
+    cdef double* gaps = take_doubles(arena, d)
+    cdef double* from_a = take_doubles(arena, d)
+    cdef double* from_b = take_doubles(arena, d)
+    if exhausted(arena):
+        return NEEDS_WORKSPACE
+    cdef double weight_a = a.weight[0] * job.decay, weight_b = b.weight[0], weight = weight_a + weight_b
+    if weight_a == 0:
+        copy_moments(&a, &b)
+        return OK
+    if weight_b == 0:
+        b = a  # only the decay is left to apply; b's other fields are not set
+    cdef double flaw = weight * 0
+    for i in range(d):
+        gaps[i] = (b.anchor[i] - a.anchor[i]) + (b.remainder[i] - a.remainder[i])
+        flaw += gaps[i] * 0
+    if flaw != 0:
+        return OVERFLOWED
+
+    # Moving the heavier mean loses the fewest digits.
+    cdef Moments base = a if weight_a >= weight_b else b
+    cdef double share = (weight_b if weight_a >= weight_b else -weight_a) / weight
+    cdef double reach = sqrt(weight_a * (weight_b / weight)), fading = sqrt(job.decay), scale, squares
+    cdef double smallest = power_of_two(2 * SMALLEST_SAFE), largest = power_of_two(2 * LARGEST_SAFE)
+    cdef bint plain = True
+    for i in range(d):
+        two_sum(base.anchor[i], base.remainder[i] + gaps[i] * share, &a.anchor[i], &a.remainder[i])
+        a.rounded[i] = max(a.rounded[i], b.rounded[i])
+        squares = diagonal_entry(&a, i) * job.decay + diagonal_entry(&b, i) + (gaps[i] * reach) * (gaps[i] * reach)
+        scale = from_a[i] = from_b[i] = 1
+        if a.scale[i] != 1 or b.scale[i] != 1 or not smallest < squares < largest:
+            job.source = b
+            scale = _merged_scale(job, i, gaps[i], reach)
+            from_a[i] = scale / a.scale[i] if diagonal_entry(&a, i) > 0 else 1
+            from_b[i] = scale / b.scale[i] if diagonal_entry(&b, i) > 0 else 1
+            plain = plain and from_a[i] == 1 and from_b[i] == 1
+            a.scale[i] = scale
+        gaps[i] = gaps[i] * scale * reach
+    a.weight[0] = weight
+
+    cdef Py_ssize_t step = 0 if a.diagonal else d
+    cdef double decay = job.decay, gap, kept = 1 if weight_b > 0 else 0
+    cdef double* row
+    cdef const double* other
+    for i in range(d):
+        row, other, gap = a.scatter + i * step, b.scatter + i * step, gaps[i]
+        if plain and not a.diagonal and kept:
+            # Whole vectors from the row's end; those that spill below the diagonal do no harm.
+            j = d
+            while j > i and j >= LANES:
+                j -= LANES
+                store(row + j, load(row + j) * splat(decay) + load(other + j) + load(gaps + j) * splat(gap))
+            for j in range(i, j):
+                row[j] = row[j] * decay + other[j] + gaps[j] * gap
+        else:
+            for j in range(i, i + 1 if a.diagonal else d):
+                row[j] = (
+                    row[j] * (from_a[i] * fading) * (from_a[j] * fading)
+                    + kept * other[j] * from_b[i] * from_b[j] + gaps[j] * gap
+                )
+    return OK

@@ -1,0 +1,27 @@
+kernel_includes = include_directories('.')
+
+variants = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  levels = {'avx2': ['-march=x86-64-v3'], 'avx512': ['-march=x86-64-v4', '-mprefer-vector-width=512']}
+  foreach name : get_option('instruction_sets')
+    variants += {name: levels[name]}
+  endforeach
+endif
+
+# Tiles stay in registers only if every `inline` function really is.
+inlining = ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-Wno-unused-function', '-Wno-psabi']
+
+foreach variant, flags : variants
+  foreach precision, defines : {'single': ['-DFASTPCA_SINGLE'], 'double': []}
+    name = precision + '_' + variant
+    py.extension_module(
+      name,
+      precision + '.pyx',
+      cython_args: ['--module-name', 'fastpca._kernels.' + name],
+      c_args: flags + defines + inlining,
+      include_directories: kernel_includes,
+      install: true,
+      subdir: 'fastpca/_kernels',
+    )
+  endforeach
+endforeach

@@ -1,0 +1,82 @@
+# Adding the outer products of two panels' lines to a block of a float64 matrix: out += left.T @ right.
+#
+# When both are the same panel, only tiles that touch the upper triangle are computed.
+
+cdef enum:
+    RESIDENT_BYTES = 200 * 1024  # of right strips swept by each row of tiles; they should stay in L2
+
+cdef struct Block:
+    double* data
+    Py_ssize_t rows, cols, row_step
+    bint triangle
+
+
+cdef inline Py_ssize_t outer_depth(Py_ssize_t cols) noexcept nogil:
+    """Lines in a panel: enough to outweigh adding each tile to the matrix, few enough for the cache."""
+    return 256 if SINGLE or cols > 96 or cols <= STRIP else 128
+
+
+cdef inline Py_ssize_t outer_steps(const Block* block, Py_ssize_t depth) noexcept nogil:
+    cdef Py_ssize_t tiles = (block.rows + TILE_ROWS - 1) // TILE_ROWS * ((block.cols + STRIP - 1) // STRIP)
+    return depth * (tiles // 2 + 1 if block.triangle else tiles)
+
+
+cdef inline real dither(Py_ssize_t block_number) noexcept nogil:
+    """A factor in [1, 2) for one block of float32 products, which is divided out again in float64.
+
+    Data with few distinct values rounds the same way in every block. Scaled differently each time, its errors
+    average out like anyone's, which the float32 error estimate relies on.
+    """
+    return <real>(1 + (<uint32_t>(block_number * 2654435769U) >> 9) / 8388608.0) if SINGLE else 1
+
+
+cdef inline void _add_tile(
+    int vectors, Operands operands, Ahead* ahead, const Block* block, Py_ssize_t i, Py_ssize_t j, double gain
+) noexcept nogil:
+    cdef vec sums[TILE_VECTORS]
+    cdef real spilled[TILE_VECTORS * LANES]
+    cdef double* out = block.data + i * block.row_step + j
+    cdef Py_ssize_t r, c, step = block.row_step
+    cdef Py_ssize_t rows = min(<Py_ssize_t>TILE_ROWS, block.rows - i), cols = block.cols - j
+    for r in range(TILE_ROWS):
+        for c in range(0, vectors * LANES, 8):
+            prefetch(out + r * step + c)
+    tile(TILE_ROWS, vectors, operands, ahead, sums)
+    for r in range(TILE_ROWS * vectors):
+        store(spilled + r * LANES, sums[r])
+    if cols >= vectors * LANES:
+        for r in range(rows):
+            for c in range(vectors * LANES):
+                out[r * step + c] += gain * spilled[r * vectors * LANES + c]
+    else:
+        for r in range(rows):
+            for c in range(cols):
+                out[r * step + c] += gain * spilled[r * vectors * LANES + c]
+
+
+cdef void add_outer_products(
+    const Panel* left, const Panel* right, Py_ssize_t depth, double gain, const Block* block, Ahead* ahead
+) noexcept nogil:
+    cdef Py_ssize_t group = max(<Py_ssize_t>(RESIDENT_BYTES // (STRIP * sizeof(real))) // depth, 1) * STRIP
+    cdef Py_ssize_t first = 0, stop, i, j, vectors
+    cdef Operands operands
+    operands.left_row_step = 1
+    operands.left_step = left.line_step
+    operands.right_step = right.line_step
+    operands.depth = depth
+    while first < block.cols:
+        stop = min(first + group, block.cols)
+        for i from 0 <= i < (stop if block.triangle else block.rows) by TILE_ROWS:
+            operands.left = panel_at(left, i)
+            j = max(first, i // LANES * LANES) if block.triangle else first
+            while j < stop:
+                operands.right = panel_at(right, j)
+                vectors = vectors_in(min(round_up(j + 1, STRIP), stop) - j)
+                if vectors == 3:
+                    _add_tile(3, operands, ahead, block, i, j, gain)
+                elif vectors == 2:
+                    _add_tile(2, operands, ahead, block, i, j, gain)
+                else:
+                    _add_tile(1, operands, ahead, block, i, j, gain)
+                j += vectors * LANES
+        first = stop

@@ -1,0 +1,291 @@
+# Packing: copy a cache-sized block of a table into a panel, as ((x - high) - low) * scale.
+#
+# This is the only place that knows element types, strides and dataframe columns. A panel is a set of
+# lines, each padded with zeros to whole vectors. Its lines are the block's rows, or its columns if the
+# panel is transposed. Lines are cut into strips of STRIP numbers: element e of line l is at
+#     data[e // STRIP * strip_step + l * line_step + e % STRIP].
+# After Goto and van de Geijn, "Anatomy of high-performance matrix multiplication" (2008).
+
+cdef enum:
+    ROW_GROUP = 8  # rows read side by side; more would overflow an L1 set at power-of-two strides
+    STAGE = 4 * STRIP * 4  # length of the lines held on the stack while they are transposed
+
+# A Centering of some columns in the working precision, padded to whole vectors.
+cdef struct Frame:
+    real* high
+    real* low
+    real* scale
+
+cdef struct Panel:
+    real* data
+    Py_ssize_t line_step, strip_step
+    bint transposed
+
+# Evenly spaced lines of the source. Their elements are columns if `along_row`, else rows of one column.
+cdef struct Lines:
+    const char* data
+    const char* end
+    Py_ssize_t count, length, line_stride, stride
+    int kind
+    bint along_row
+
+
+cdef inline Frame take_frame(Arena* arena, Py_ssize_t cols) noexcept nogil:
+    cdef Frame frame
+    frame.high = take_reals(arena, cols)
+    frame.low = take_reals(arena, cols)
+    frame.scale = take_reals(arena, cols)
+    return frame
+
+
+cdef inline Frame frame_from(Frame frame, Py_ssize_t col) noexcept nogil:
+    frame.high += col
+    frame.low += col
+    frame.scale += col
+    return frame
+
+
+cdef inline void set_shift(Frame frame, Py_ssize_t col, double anchor, double remainder, int kind) noexcept nogil:
+    cdef real high = <real>(anchor + remainder)
+    if is_wide_integer(kind):
+        high = <real>rint(high)
+    frame.high[col] = high
+    frame.low[col] = <real>((anchor - high) + remainder)
+
+
+cdef void fill_frame(Frame frame, const Table* table, const Centering* centering, Span cols) noexcept nogil:
+    cdef Py_ssize_t c
+    cdef const double* anchor = centering.anchor
+    cdef const double* remainder = centering.remainder
+    cdef int kind = table.kind
+    for c in range(vectors_in(cols.count)):
+        store(frame.high + c * LANES, splat(0))
+        store(frame.low + c * LANES, splat(0))
+        store(frame.scale + c * LANES, splat(1))
+    if centering.scale != NULL:
+        for c in range(cols.count):
+            frame.scale[c] = <real>centering.scale[cols.start + c]
+    if anchor == NULL:
+        return
+    if table.columns != NULL or is_wide_integer(kind):
+        for c in range(cols.start, cols.start + cols.count):
+            kind = column_of(table, c).kind
+            set_shift(frame, c - cols.start, anchor[c], remainder[c] if remainder != NULL else 0, kind)
+    elif remainder == NULL:
+        for c in range(cols.count):
+            set_shift(frame, c, anchor[cols.start + c], 0, NATIVE)
+    else:
+        for c in range(cols.count):
+            set_shift(frame, c, anchor[cols.start + c], remainder[cols.start + c], NATIVE)
+
+
+cdef inline Panel strip_panel(real* data, Py_ssize_t lines, Py_ssize_t length, bint transposed) noexcept nogil:
+    cdef Panel panel
+    panel.data = data
+    panel.line_step = min(<Py_ssize_t>STRIP, vectors_in(length) * LANES)
+    panel.strip_step = lines * panel.line_step
+    panel.transposed = transposed
+    return panel
+
+
+cdef inline Py_ssize_t strip_panel_size(Py_ssize_t lines, Py_ssize_t length) noexcept nogil:
+    # A tile at the edge reads a little past the last line.
+    return lines * (round_up(length, STRIP) if length > STRIP else round_up(length, LANES)) + STRIP
+
+
+cdef inline Panel plain_panel(real* data, Py_ssize_t line_step, bint transposed) noexcept nogil:
+    cdef Panel panel
+    panel.data = data
+    panel.line_step = line_step
+    panel.strip_step = STRIP
+    panel.transposed = transposed
+    return panel
+
+
+cdef inline real* panel_at(const Panel* panel, size_t position) noexcept nogil:
+    return panel.data + position // STRIP * panel.strip_step + position % STRIP
+
+
+cdef void _copy_elements(const Lines* lines, Frame frame, Panel panel, Span which, Py_ssize_t start) noexcept nogil:
+    """One element at a time, from `start`, a multiple of LANES, to the end of the lines."""
+    cdef Lines source = lines[0]
+    cdef Py_ssize_t line, e, c, first
+    cdef const char* data
+    cdef real* target
+    for line in range(which.start, which.start + which.count):
+        data = source.data + line * source.line_stride
+        store(panel_at(&panel, (vectors_in(source.length) - 1) * LANES) + line * panel.line_step, splat(0))
+        first = start
+        while first < source.length:
+            target = panel_at(&panel, first) + line * panel.line_step - first
+            for e in range(first, min(round_up(first + 1, STRIP), source.length)):
+                c = e if source.along_row else 0
+                target[e] = <real>(
+                    (element_minus(data + e * source.stride, source.kind, frame.high[c]) - frame.low[c])
+                    * frame.scale[c]
+                )
+            first = round_up(first + 1, STRIP)
+
+
+cdef inline void _copy_column(int kind, const Lines* lines, Frame frame, Panel panel) noexcept nogil:
+    cdef vec high = splat(frame.high[0]), low = splat(frame.low[0]), scale = splat(frame.scale[0])
+    cdef const char* source = lines.data
+    cdef real* target = panel.data
+    cdef Py_ssize_t v, done = 0, whole = lines.length // LANES
+    while done < whole:
+        for v in range(STRIP_VECTORS):
+            if done + v < whole:
+                store(target + v * LANES, (load_minus(source, kind, high) - low) * scale)
+                source += LANES * kind_size(kind)
+        target += panel.strip_step
+        done += STRIP_VECTORS
+    if whole * LANES < lines.length:
+        _copy_elements(lines, frame, panel, span(0, 1), whole * LANES)
+
+
+cdef inline void _copy_row_group(
+    int kind, const Lines* lines, Frame frame, Panel panel, Py_ssize_t first, Py_ssize_t rows
+) noexcept nogil:
+    cdef Py_ssize_t r, v, length = lines.length, stride = lines.line_stride, vectors = vectors_in(length)
+    cdef const char* source = lines.data + first * stride
+    cdef real* target
+    cdef vec high, low, scale
+    # A row's last vector takes in what follows it in memory, and masks that off, unless nothing follows.
+    if source + max((rows - 1) * stride, 0) + vectors * LANES * kind_size(kind) > lines.end:
+        vectors = length // LANES
+    for v in range(vectors):
+        high = load(frame.high + v * LANES)
+        low = load(frame.low + v * LANES)
+        scale = load(frame.scale + v * LANES)
+        target = panel_at(&panel, v * LANES) + first * panel.line_step
+        if (v + 1) * LANES <= length:
+            for r in range(rows):
+                store(target + r * panel.line_step, (load_minus(source + r * stride, kind, high) - low) * scale)
+        else:
+            for r in range(rows):
+                store(
+                    target + r * panel.line_step,
+                    keep(first_lanes(length % LANES), (load_minus(source + r * stride, kind, high) - low) * scale),
+                )
+        source += LANES * kind_size(kind)
+    if vectors * LANES < length:
+        _copy_elements(lines, frame, panel, span(first, rows), vectors * LANES)
+
+
+cdef inline void _copy_vectors(int kind, const Lines* lines, Frame frame, Panel panel) noexcept nogil:
+    cdef Py_ssize_t first = 0
+    if not has_vector_load(kind):
+        return
+    if not lines.along_row:
+        _copy_column(kind, lines, frame, panel)
+        return
+    while first + ROW_GROUP <= lines.count:
+        _copy_row_group(kind, lines, frame, panel, first, ROW_GROUP)
+        first += ROW_GROUP
+    if first < lines.count:
+        _copy_row_group(kind, lines, frame, panel, first, lines.count - first)
+
+
+cdef void copy_lines(const Lines* lines, Frame frame, Panel panel) noexcept nogil:
+    """Each branch is a copy of the loops with the element type fixed."""
+    cdef int kind = lines.kind
+    if not has_vector_load(kind) or lines.stride != kind_size(kind):
+        _copy_elements(lines, frame, panel, span(0, lines.count), 0)
+    elif kind == F64:
+        _copy_vectors(F64, lines, frame, panel)
+    elif kind == F32:
+        _copy_vectors(F32, lines, frame, panel)
+    elif kind == F16:
+        _copy_vectors(F16, lines, frame, panel)
+    elif kind == I8:
+        _copy_vectors(I8, lines, frame, panel)
+    elif kind == U8:
+        _copy_vectors(U8, lines, frame, panel)
+    elif kind == I16:
+        _copy_vectors(I16, lines, frame, panel)
+    elif kind == U16:
+        _copy_vectors(U16, lines, frame, panel)
+    elif kind == I32:
+        _copy_vectors(I32, lines, frame, panel)
+    elif kind == U32:
+        _copy_vectors(U32, lines, frame, panel)
+    elif kind == I64:
+        _copy_vectors(I64, lines, frame, panel)
+    else:
+        _copy_vectors(U64, lines, frame, panel)
+
+
+cdef void copy_column(Column column, Span rows, Frame frame, Panel panel) noexcept nogil:
+    cdef Lines lines
+    lines.data = column.data + rows.start * column.stride
+    lines.count = 1
+    lines.length = rows.count
+    lines.line_stride = 0
+    lines.stride = column.stride
+    lines.kind = column.kind
+    lines.along_row = False
+    copy_lines(&lines, frame, panel)
+
+
+cdef inline bint stored_by_rows(const Table* table) noexcept nogil:
+    if table.columns != NULL:
+        return False
+    return table.rows == 1 or table.cols == 1 or llabs(table.col_stride) <= llabs(table.row_stride)
+
+
+cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
+    """Into a panel whose lines run the way the table is stored."""
+    cdef Lines lines
+    cdef Py_ssize_t c
+    if not stored_by_rows(table):
+        for c in range(cols.count):
+            copy_column(column_of(table, cols.start + c), rows, frame_from(frame, c), panel)
+            panel.data += panel.line_step
+        return
+    lines.data = table.data + rows.start * table.row_stride + cols.start * table.col_stride
+    lines.end = table.end
+    lines.count = rows.count
+    lines.length = cols.count
+    lines.line_stride = table.row_stride
+    lines.stride = table.col_stride if table.cols > 1 else kind_size(table.kind)
+    lines.kind = table.kind
+    lines.along_row = True
+    copy_lines(&lines, frame, panel)
+
+
+cdef inline void _transpose_stage(
+    const vec* stage, Py_ssize_t length, real* target, Py_ssize_t line_step
+) noexcept nogil:
+    cdef vec square[LANES]
+    cdef Py_ssize_t v, i
+    for v in range(vectors_in(length)):
+        for i in range(LANES):
+            square[i] = stage[i * (STAGE // LANES) + v]
+        transpose_square(square)
+        for i in range(LANES):
+            if v * LANES + i < length:
+                store(target + (v * LANES + i) * line_step, square[i])
+
+
+cdef void pack(const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
+    cdef bint by_rows = stored_by_rows(table)
+    if by_rows != panel.transposed:
+        _copy_block(table, rows, cols, frame, panel)
+        return
+
+    cdef vec stage[STAGE]
+    cdef Panel staged = plain_panel(<real*>stage, STAGE, not by_rows)
+    cdef Span across = rows if by_rows else cols, along = cols if by_rows else rows
+    cdef Span group, run
+    cdef Py_ssize_t i, j
+    for i from 0 <= i < across.count by LANES:
+        group = span(across.start + i, min(<Py_ssize_t>LANES, across.count - i))
+        for j in range(group.count, LANES):
+            memset(stage + j * (STAGE // LANES), 0, vectors_in(min(along.count, <Py_ssize_t>STAGE)) * sizeof(vec))
+        for j from 0 <= j < along.count by STAGE:
+            run = span(along.start + j, min(<Py_ssize_t>STAGE, along.count - j))
+            if by_rows:
+                _copy_block(table, group, run, frame_from(frame, j), staged)
+            else:
+                _copy_block(table, run, group, frame_from(frame, i), staged)
+            _transpose_stage(stage, run.count, panel_at(&panel, i) + j * panel.line_step, panel.line_step)

@@ -1,0 +1,197 @@
+# Fused centering and covariance: the weight, mean and scatter of some rows, in one pass over them.
+#
+#     scatter = sum w (x - shift)(x - shift).T - sums @ sums.T / weight,    sums = sum w (x - shift)
+#
+# The shift moves to the running mean whenever the weight has grown REGROWTH-fold, so the subtraction cancels
+# at most that factor, whatever the mean, the outliers or the order of rows. Chan, Golub and LeVeque,
+# "Algorithms for computing the sample variance" (1983), give the error analysis of shifted sums.
+
+cdef enum:
+    REGROWTH = 4
+    DIAGONAL_DEPTH_BYTES = 96 * 1024  # with no tiles to feed, a panel only has to stay in L2
+
+cdef struct Accumulation:
+    const Table* table
+    Side sides[2]
+    int side_count
+    Block block
+    bint diagonal
+    double weight
+
+
+cdef inline Side* _right(Accumulation* state) noexcept nogil:
+    return &state.sides[state.side_count - 1]
+
+
+cdef void _add_sums_product(Accumulation* state, double sign) noexcept nogil:
+    """scatter += sign * sums @ sums.T / weight"""
+    cdef const double* left = state.sides[0].sums
+    cdef const double* right = _right(state).sums
+    cdef Block block = state.block
+    cdef Py_ssize_t i, j
+    cdef double* row
+    cdef double offset, share = sign / state.weight
+    for i in range(block.rows):
+        offset = left[i] * share
+        row = block.data + i * block.row_step
+        for j in range(i if block.triangle else 0, i + 1 if state.diagonal else block.cols):
+            row[j] += offset * right[j]
+
+
+cdef void _rescale_scatter(Accumulation* state, int side) noexcept nogil:
+    cdef const double* factors = state.sides[side].factors
+    cdef Block block = state.block
+    cdef Py_ssize_t i, j
+    for i in range(block.rows):
+        for j in range(i if block.triangle else 0, i + 1 if state.diagonal else block.cols):
+            if side == 0:
+                block.data[i * block.row_step + j] *= factors[i]
+            if side == state.side_count - 1:
+                block.data[i * block.row_step + j] *= factors[j]
+
+
+cdef int _load_block(Accumulation* state, Span rows, const real* roots, real factor) noexcept nogil:
+    cdef int side
+    cdef bint changed
+    for side in range(state.side_count):
+        changed = True
+        while changed:
+            load_side(&state.sides[side], state.table, rows, roots, factor)
+            if in_safe_range(&state.sides[side]):
+                break
+            if rescale_side(&state.sides[side], &changed) != OK:
+                return NOT_FINITE
+            _rescale_scatter(state, side)
+    return OK
+
+
+cdef void _add_squares(const Side* side, Py_ssize_t rows, double gain, double* squares) noexcept nogil:
+    cdef Py_ssize_t col, r, c
+    cdef vec total, value
+    cdef real spilled[LANES]
+    cdef const real* line
+    for col from 0 <= col < side.cols.count by LANES:
+        line = panel_at(&side.panel, col)
+        total = splat(0)
+        for r in range(rows):
+            value = load(line + r * side.panel.line_step)
+            total = total + value * value
+        store(spilled, total)
+        for c in range(min(<Py_ssize_t>LANES, side.cols.count - col)):
+            squares[col + c] += gain * spilled[c]
+
+
+cdef double _load_weights(Column weights, Span rows, real* roots) noexcept nogil:
+    """Fill `roots` and return the block's weight: NaN or infinity if a weight is not allowed."""
+    cdef real high = 0, low = 0, scale = 1
+    cdef Frame frame
+    cdef Py_ssize_t r
+    cdef vec total = splat(0), weight
+    frame.high, frame.low, frame.scale = &high, &low, &scale
+    copy_column(weights, rows, frame, plain_panel(roots, 0, True))
+    for r from 0 <= r < rows.count by LANES:
+        weight = load(roots + r)
+        store(roots + r, root(weight))
+        total = total + (weight + load(roots + r) * splat(0))  # the root of a negative weight is NaN
+    return lane_sum(total)
+
+
+cdef inline Py_ssize_t _heaviest(const real* roots, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t r, best = 0
+    for r in range(count if roots != NULL else 0):
+        if roots[r] > roots[best]:
+            best = r
+    return best
+
+
+cdef void _start(Accumulation* state, const ScatterJob* job) noexcept nogil:
+    cdef Py_ssize_t i, d = job.moments.d
+    state.table = &job.table
+    state.weight = 0
+    state.diagonal = job.moments.diagonal
+    # A row step of 0 lays the diagonal out as one row.
+    state.block.row_step = 0 if state.diagonal else d
+    state.block.data = job.moments.scatter + job.left.start * state.block.row_step + job.right.start
+    state.block.rows = job.left.count
+    state.block.cols = job.right.count
+    state.block.triangle = state.side_count == 1
+    if state.diagonal or job.left.count == d:
+        memset(state.block.data, 0, (job.left.count if state.diagonal else d * d) * sizeof(double))
+    else:
+        for i in range(job.left.count):
+            memset(state.block.data + i * d, 0, job.right.count * sizeof(double))
+
+
+cdef int _add_block(
+    Accumulation* state, Span rows, const real* roots, double weight, real factor, bint recenter
+) noexcept nogil:
+    cdef int side
+    if state.weight == 0:
+        for side in range(state.side_count):
+            start_side(&state.sides[side], state.table, rows.start + _heaviest(roots, rows.count))
+    if _load_block(state, rows, roots, factor) != OK:
+        return NOT_FINITE
+    if recenter and (state.weight > 0 or rows.count > REGROWTH):
+        if state.weight > 0:
+            _add_sums_product(state, -1)
+        for side in range(state.side_count):
+            move_shift(&state.sides[side], state.table, state.weight, weight, 1.0 / factor)
+        if state.weight > 0:
+            _add_sums_product(state, 1)
+        if _load_block(state, rows, roots, factor) != OK:
+            return NOT_FINITE
+    for side in range(state.side_count):
+        keep_block(&state.sides[side], 1.0 / factor)
+    state.weight += weight
+    return OK
+
+
+cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
+    """Blocks of the same rows choose the same shifts and scales, so threads can share out one scatter."""
+    cdef Accumulation state
+    cdef Py_ssize_t depth = outer_depth(job.table.cols)
+    if job.moments.diagonal:
+        depth = min(max(<Py_ssize_t>(DIAGONAL_DEPTH_BYTES // sizeof(real)) // job.left.count, 16), depth)
+    depth = max(min(depth, job.rows.count), 1)
+    state.side_count = 1 if job.left.start == job.right.start else 2
+    take_side(&state.sides[0], arena, job.left, depth)
+    if state.side_count == 2:
+        take_side(&state.sides[1], arena, job.right, depth)
+    cdef real* roots = take_reals(arena, depth) if job.weights.data != NULL else NULL
+    if exhausted(arena):
+        return NEEDS_WORKSPACE
+    _start(&state, job)
+
+    cdef Span rows, following = first_block(job.rows, depth)
+    cdef double weight, gain, centered_weight = 0
+    cdef real factor
+    cdef bint recenter
+    cdef Ahead ahead
+    while following.count:
+        rows = following
+        following = next_block(job.rows, rows)
+        weight = rows.count if roots == NULL else _load_weights(job.weights, rows, roots)
+        if weight == 0:
+            continue
+        recenter = state.weight + weight > REGROWTH * centered_weight
+        factor = dither(rows.start // depth) if SINGLE else 1
+        if not isfinite(state.weight + weight) or _add_block(&state, rows, roots, weight, factor, recenter) != OK:
+            return NOT_FINITE
+        if recenter:
+            centered_weight = state.weight
+        gain = 1 / (<double>factor * factor)
+        if job.rows.count == 1:
+            break  # it is its own mean
+        if state.diagonal:
+            _add_squares(&state.sides[0], rows.count, gain, state.block.data)
+        else:
+            ahead = look_ahead(&job.table, following, job.right, outer_steps(&state.block, rows.count))
+            add_outer_products(&state.sides[0].panel, &_right(&state).panel, rows.count, gain, &state.block, &ahead)
+
+    if state.weight > 0 and job.rows.count > 1:
+        _add_sums_product(&state, -1)
+    if state.weight > 0 and state.block.triangle:
+        write_means(&state.sides[0], &job.table, state.weight, &job.moments)
+    if job.right.start == 0:
+        job.moments.weight[0] = state.weight
+    return OK

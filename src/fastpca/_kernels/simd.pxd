@@ -1,0 +1,37 @@
+# Vectors are declared as scalars, so that Cython passes ordinary operators through to the C compiler.
+
+cdef extern from "simd.h" nogil:
+    ctypedef double real
+    ctypedef double vec
+    ctypedef long long mask
+    enum:
+        SINGLE
+        LANES
+        TILE_ROWS
+
+    vec load(const void* source)
+    void store(void* target, vec value)
+    vec splat(real value)
+    real first_lane(vec value)
+    mask first_lanes(Py_ssize_t count)
+    mask greater(vec a, vec b)
+    vec keep(mask where, vec value)
+    vec choose(mask where, vec yes, vec no)
+    vec magnitude(vec value)
+    vec binade(vec value)
+    vec larger(vec a, vec b)
+    vec root(vec value)
+    vec partner(vec value, int span)
+    void exchange(vec* a, vec* b, int span)
+    void prefetch(const void* address)
+
+    float half_to_float(unsigned short half)
+    vec load_f16(const void* source)
+    vec load_f32(const void* source)
+    vec load_i8(const void* source)
+    vec load_u8(const void* source)
+    vec load_i16(const void* source)
+    vec load_u16(const void* source)
+    vec load_i32(const void* source)
+    vec load_u32(const void* source)
+    vec load_wide_minus(const void* source, bint is_signed, vec shift)

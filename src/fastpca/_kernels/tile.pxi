@@ -1,0 +1,50 @@
+# The register tile: sums[i, j] = sum over steps s of left[s, i] * right[s, j].
+#
+# Each left number is broadcast, so the left operand may have any strides; the right one is a strip of a panel.
+# Covariance, Gram matrices, projection and reconstruction all spend their time here.
+
+cdef enum:
+    TILE_VECTORS = 3 * TILE_ROWS
+    FEW_SUMS = 4  # so few that each would wait on its last multiply-add; odd steps then get their own
+
+cdef struct Operands:
+    const real* left
+    const real* right
+    Py_ssize_t left_row_step, left_step, right_step, depth
+
+
+cdef inline void _tile_step(int rows, int vectors, Operands* at, vec* sums) noexcept nogil:
+    cdef vec right[STRIP_VECTORS]
+    cdef vec left
+    cdef int i, j
+    for j in range(vectors):
+        right[j] = load(at.right + j * LANES)
+    for i in range(rows):
+        left = splat(at.left[i * at.left_row_step])
+        for j in range(vectors):
+            sums[i * vectors + j] = sums[i * vectors + j] + left * right[j]
+    at.left += at.left_step
+    at.right += at.right_step
+
+
+cdef inline void tile(int rows, int vectors, Operands at, Ahead* ahead, vec* sums) noexcept nogil:
+    """`rows` and `vectors` must be constants, so that `sums`, rows x vectors, stays in registers."""
+    cdef vec odd_sums[FEW_SUMS]
+    cdef bint split = rows * vectors <= FEW_SUMS
+    cdef Py_ssize_t i, pairs, remaining = at.depth
+    for i in range(rows * vectors):
+        sums[i] = splat(0)
+    for i in range(FEW_SUMS):
+        odd_sums[i] = splat(0)
+    while remaining > 1:
+        fetch_ahead(ahead)
+        pairs = min(remaining, <Py_ssize_t>BEAT) >> 1
+        remaining -= 2 * pairs
+        for i in range(pairs):
+            _tile_step(rows, vectors, &at, sums)
+            _tile_step(rows, vectors, &at, &odd_sums[0] if split else sums)
+    if remaining:
+        _tile_step(rows, vectors, &at, sums)
+    if split:
+        for i in range(rows * vectors):
+            sums[i] = sums[i] + odd_sums[i]

@@ -1,0 +1,2 @@
+subdir('_kernels')
+subdir('_core')
