@@ -1,0 +1,1 @@
+"""Between arrays and kernels: pointers, workspace, instruction sets, threads and LAPACK."""

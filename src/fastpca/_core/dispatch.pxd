@@ -1,0 +1,13 @@
+from fastpca._kernels.interface cimport DenseKernels, Kernel, SolverKernels, Span
+
+cdef enum:
+    NO_MEMORY = -1
+
+cdef const DenseKernels* single_kernels
+cdef const DenseKernels* double_kernels
+cdef const SolverKernels* solvers
+
+cdef int run(Kernel kernel, void* job) noexcept nogil
+cdef int call(Kernel kernel, void* job, double nanoseconds) except -1
+cdef Py_ssize_t task_count(double nanoseconds, Py_ssize_t most) noexcept
+cdef Span share(Py_ssize_t total, Py_ssize_t count, Py_ssize_t index, Py_ssize_t multiple) noexcept nogil

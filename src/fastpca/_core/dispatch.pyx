@@ -1,0 +1,82 @@
+"""Chooses the kernels for this CPU, and runs them with workspace."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdlib cimport free, malloc
+
+from fastpca._kernels.interface cimport NEEDS_WORKSPACE, Arena, span
+
+cdef extern from "simd.h":
+    bint cpu_has_avx2()
+    bint cpu_has_avx512()
+
+cdef enum:
+    STACK_WORKSPACE = 32 * 1024  # spares small calls a malloc
+    RELEASE_GIL_NS = 5_000  # getting the GIL back can cost more than a shorter call
+    SHORTEST_TASK_NS = 120_000  # twice what it takes to wake a worker
+    LONGEST_TASK_NS = 20_000_000  # how soon Ctrl-C is noticed
+    USUAL_TASKS = 16
+
+available = [
+    name
+    for name, supported in [("baseline", True), ("avx2", cpu_has_avx2()), ("avx512", cpu_has_avx512())]
+    if supported and find_spec("fastpca._kernels.double_" + name)
+]
+instruction_set = os.environ.get("FASTPCA_ISA") or available[len(available) - 1]
+if instruction_set not in available:
+    raise ValueError(f"FASTPCA_ISA={instruction_set!r} cannot run here; this CPU and build offer {available}")
+
+# A variant is imported only now, because its start-up code uses its instructions too.
+_single = import_module("fastpca._kernels.single_" + instruction_set)
+_double = import_module("fastpca._kernels.double_" + instruction_set)
+single_kernels = <DenseKernels*>PyCapsule_GetPointer(_single.dense, NULL)
+double_kernels = <DenseKernels*>PyCapsule_GetPointer(_double.dense, NULL)
+solvers = <SolverKernels*>PyCapsule_GetPointer(_double.solvers, NULL)
+
+
+cdef int run(Kernel kernel, void* job) noexcept nogil:
+    cdef char local[STACK_WORKSPACE]
+    cdef Arena arena
+    arena.base, arena.capacity, arena.used = local, STACK_WORKSPACE, 0
+    cdef int status = kernel(job, &arena)
+    while status == NEEDS_WORKSPACE:
+        arena.capacity = max(arena.used + 64, 2 * arena.capacity)
+        arena.base, arena.used = <char*>malloc(arena.capacity), 0
+        if arena.base == NULL:
+            return NO_MEMORY
+        status = kernel(job, &arena)
+        free(arena.base)
+    return status
+
+
+cdef int call(Kernel kernel, void* job, double nanoseconds) except -1:
+    """`run` from Python, for about this long."""
+    cdef int status
+    if nanoseconds < RELEASE_GIL_NS:
+        status = run(kernel, job)
+    else:
+        with nogil:
+            status = run(kernel, job)
+    if status == NO_MEMORY:
+        raise MemoryError("not enough memory for fastpca's workspace")
+    return status
+
+
+cdef Py_ssize_t task_count(double nanoseconds, Py_ssize_t most) noexcept:
+    """Into how many tasks to cut this much work. It ignores the thread count, so results do too."""
+    cdef Py_ssize_t count = 1
+    while 2 * count <= most and nanoseconds / count >= (
+        2 * SHORTEST_TASK_NS * count if count < USUAL_TASKS else LONGEST_TASK_NS
+    ):
+        count *= 2
+    return count
+
+
+cdef Span share(Py_ssize_t total, Py_ssize_t count, Py_ssize_t index, Py_ssize_t multiple) noexcept nogil:
+    """Part `index` of `count` nearly equal ones, which start at multiples of `multiple`."""
+    cdef Py_ssize_t units = (total + multiple - 1) // multiple, each = units // count, extra = units % count
+    cdef Py_ssize_t start = min((each * index + min(index, extra)) * multiple, total)
+    return span(start, min((each + (index < extra)) * multiple, total - start))

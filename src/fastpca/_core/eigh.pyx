@@ -1,0 +1,99 @@
+"""`eigh` and `eigvalsh` on one matrix or a stack: argument checks, and the choice of kernel or LAPACK."""
+
+from collections import namedtuple
+
+import numpy as np
+
+from fastpca._core import lapack
+from fastpca._core.eigen import lapack_eigenpairs
+from fastpca._core.errors import BadValueError
+
+cimport numpy as cnp
+from cpython.object cimport PyTypeObject
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_SET_ITEM
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+
+from fastpca._core.dispatch cimport solvers
+from fastpca._core.eigen cimport eigen_nanoseconds, eigenpairs, explain_matrix, lapack_is_faster, symmetric_copy
+from fastpca._core.stacks cimport check_count, item_index, new_results, run_stack, start_job
+from fastpca._core.tables cimport as_array
+from fastpca._kernels.interface cimport AUTO, JACOBI, LOWER, OK, UPPER, StackJob
+
+cdef extern from "Python.h":
+    object PyType_GenericAlloc(PyTypeObject* type, Py_ssize_t size)
+
+cnp.import_array()
+
+cdef object _Result = namedtuple("EighResult", ["eigenvalues", "eigenvectors"], module=__name__)
+EighResult = _Result
+
+
+cdef inline object _named_pair(values, vectors):
+    """Its constructor is Python code, and would take as long as a 3 x 3 solve."""
+    pair = PyType_GenericAlloc(<PyTypeObject*>_Result, 2)
+    Py_INCREF(values)
+    PyTuple_SET_ITEM(pair, 0, values)
+    Py_INCREF(vectors)
+    PyTuple_SET_ITEM(pair, 1, vectors)
+    return pair
+
+
+cdef _one_by_one(StackJob* job, array, values, vectors, bint only_lapack):
+    cdef double eps = FLT_EPSILON if job.results.single else DBL_EPSILON
+    cdef bint with_axes = vectors is not None
+    for item in range(job.items.count):
+        index = item_index(array, item)
+        try:
+            matrix = symmetric_copy(array[index], "A", job.triangle, index)
+        except BadValueError:
+            if not job.keep_going:
+                raise
+            found = axes = np.full((1, 1), np.nan)
+        else:
+            if only_lapack:
+                found, axes, _ = lapack_eigenpairs(matrix, job.count, eps, with_axes, job.results.single)
+            else:
+                found, axes, _ = eigenpairs(matrix, job.count, eps, False, with_axes)
+        values[index] = found.ravel()[::-1]
+        if with_axes:
+            vectors[index] = axes[::-1].T
+
+
+def solve(A, top, method, UPLO, invalid, bint with_vectors):
+    cdef cnp.ndarray array = as_array(A, "A", invalid != "raise"), values, vectors = None
+    cdef int leading = cnp.PyArray_NDIM(array) - 2
+    if leading < 0 or cnp.PyArray_DIM(array, leading) != cnp.PyArray_DIM(array, leading + 1):
+        raise ValueError(f"A must be a square matrix or a stack of them, but has shape {(<object>array).shape}")
+    cdef Py_ssize_t order = cnp.PyArray_DIM(array, leading)
+    cdef StackJob job
+    start_job(&job, array, invalid)
+    job.count = check_count(top, "top", order, "the order of A")
+    if UPLO is not None:
+        if UPLO not in ("L", "U", "l", "u"):
+            raise ValueError(f'UPLO must be "L", "U" or None, not {UPLO!r}')
+        job.triangle = LOWER if UPLO in "Ll" else UPPER
+    cdef bint only_lapack = False
+    if method != "auto":
+        if method not in ("jacobi", "lapack"):
+            raise ValueError(f'method must be "auto", "jacobi" or "lapack", not {method!r}')
+        job.method, only_lapack = JACOBI, method == "lapack"
+    cdef bint by_lapack = only_lapack or (job.method == AUTO and lapack_is_faster(order, job.count, with_vectors))
+    if by_lapack:
+        lapack.check_order(order)
+
+    values = new_results(array, leading, job.count, -1, job.results.single)
+    job.results.values = cnp.PyArray_BYTES(values)
+    if with_vectors:
+        vectors = new_results(array, leading, order, job.count, job.results.single)
+        job.results.axes = cnp.PyArray_BYTES(vectors)
+    cdef int status = OK
+    cdef double each = eigen_nanoseconds(order, job.count if with_vectors else 0)
+    if order and by_lapack:
+        _one_by_one(&job, array, values, vectors, only_lapack)
+    elif order:
+        status = run_stack(solvers.eigen_stack, &job, each / 3 if order < 8 else each, (array, values, vectors))
+    if status != OK:
+        index = item_index(array, job.failed)
+        explain_matrix(status, array[index], "A", job.triangle, index)
+    return _named_pair(values, vectors) if with_vectors else values

@@ -1,0 +1,16 @@
+numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+core_args = ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION', '-O2']
+
+foreach name : [
+  'affine', 'compressed', 'dispatch', 'eigen', 'eigh', 'many', 'products', 'scatter', 'spectrum', 'stacks',
+  'tables', 'tally',
+]
+  py.extension_module(
+    name,
+    name + '.pyx',
+    c_args: core_args,
+    include_directories: kernel_includes,
+    install: true,
+    subdir: 'fastpca/_core',
+  )
+endforeach

@@ -1,0 +1,6 @@
+from fastpca._kernels.interface cimport ProductJob, Table
+
+
+cdef ProductJob plain_job(Table left, Table right, char* out, Py_ssize_t out_stride) noexcept nogil
+cdef double product_nanoseconds(const ProductJob* job) noexcept
+cdef int run_product(ProductJob* job, bint single, operands) except -1

@@ -1,0 +1,94 @@
+"""Judging a model's variances: which are resolved, and which are rounding noise.
+
+Everything is in a `Scaling`'s units. The error of a variance along v is estimated as
+product_error * sum(v**2 * column variances) + the eigensolver's error.
+"""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.math cimport sqrt
+
+from fastpca._core.dispatch cimport solvers
+from fastpca._core.tables cimport doubles
+from fastpca._core.tally cimport Scaling
+from fastpca._kernels.interface cimport promised_tolerance
+
+cnp.import_array()
+
+cdef enum:
+    SVD_ULPS = 10  # the promise for `fit`: a relative error of SVD_ULPS * eps * kappa
+
+
+def tolerance(double eps):
+    return promised_tolerance(eps)
+
+
+cdef inline double _column_variance(const double* axis, Scaling scaling) noexcept:
+    cdef Py_ssize_t c
+    cdef double total = 0
+    for c in range(scaling.tally.moments.d):
+        total += axis[c] * axis[c] * scaling.units.variance[c]
+    return total
+
+
+def rest_is_resolved(Scaling scaling, cnp.ndarray values, Py_ssize_t kept, double product_error):
+    """Whether the total minus the first `kept` values leaves enough digits for the noise variance."""
+    cdef Py_ssize_t i
+    cdef double rest = scaling.total
+    for i in range(kept):
+        rest -= doubles(values)[i]
+    return product_error * scaling.total <= promised_tolerance(scaling.units.eps) * rest
+
+
+def first_unresolved(
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error, Py_ssize_t kept, double margin=1,
+    bint one_pass=False,
+):
+    """The first of `kept` variances that may miss the promise by its estimated error times `margin`, else `kept`."""
+    cdef Py_ssize_t i, d = scaling.tally.moments.d
+    cdef const double* found = doubles(values)
+    cdef const double* axis
+    cdef double eps = scaling.units.eps, along, estimate, kappa, first_along = 0
+    for i in range(kept):
+        axis = doubles(axes) + i * d
+        along = _column_variance(axis, scaling)
+        first_along = along if i == 0 else first_along
+        estimate = margin * (scaling.tally.product_error * along + error)
+        if estimate <= promised_tolerance(eps) * found[i]:
+            continue
+        if found[i] + estimate <= solvers.noise_variance(axis, &scaling.units, d, 0):
+            continue  # zero, whatever its error
+        # `along / first_along` turns the ratio of variances into a lower bound on the standardised one.
+        kappa = sqrt(found[0] / (found[i] + estimate) * min(along / first_along, 1.0))
+        if one_pass or not estimate <= min(SVD_ULPS * eps * kappa, 0.1) * found[i]:
+            return i
+    return kept
+
+
+def settle(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error):
+    """Set the variances that are rounding noise to 0, and apply the sign rule, in place. Returns how many are left.
+
+    `values` is float64, and `axes` contiguous.
+    """
+    cdef Py_ssize_t i, rank = 0, d = scaling.tally.moments.d
+    cdef double* found = doubles(values)
+    cdef bint widen = cnp.PyArray_TYPE(axes) != cnp.NPY_DOUBLE
+    cdef double* axis
+    for i in range(cnp.PyArray_DIM(values, 0)):
+        if widen:
+            row = axes[i].astype(np.float64)
+        axis = doubles(row) if widen else doubles(axes) + i * d
+        if found[i] <= solvers.noise_variance(axis, &scaling.units, d, product_error) + error:
+            found[i] = 0
+        else:
+            rank += 1
+        solvers.orient(axis, d, scaling.units.eps)
+        if widen:
+            axes[i] = row
+    for i in range(rank):
+        if found[i] == 0:
+            order = np.argsort(-values, kind="stable")
+            values[:], axes[:] = values[order], axes[order]
+            break
+    return rank

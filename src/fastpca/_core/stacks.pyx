@@ -1,0 +1,93 @@
+"""Runs a kernel over the items of a stack, cut into tasks by its shape alone."""
+
+import operator
+
+import numpy as np
+
+from fastpca._core.threads import spread
+
+from fastpca._core.dispatch cimport call, share, task_count
+from fastpca._core.tables cimport fill_stack, new_array
+from fastpca._kernels.interface cimport AUTO, BOTH, MAX_AXES, OK, is_narrow_float, span
+
+cnp.import_array()
+
+cdef enum:
+    LANE_ITEMS = 6  # fewer items than this leave so many lanes idle that one at a time is faster
+    WIDEST_BATCH = 32
+
+
+cdef int start_job(StackJob* job, cnp.ndarray array, invalid) except -1:
+    """A job over all tables in `array`, with no options and no results yet."""
+    cdef Py_ssize_t items = 1
+    cdef int axis
+    job.keep_going = invalid != "raise"
+    if job.keep_going and invalid != "nan":
+        raise ValueError(f'invalid must be "raise" or "nan", not {invalid!r}')
+    fill_stack(&job.stack, array, 2)
+    for axis in range(job.stack.ndim):
+        items *= job.stack.shape[axis]
+    job.items, job.count = span(0, items), job.stack.item.cols
+    job.standardize, job.method, job.triangle, job.ddof = False, AUTO, BOTH, 1
+    job.weights.item.data = job.neighbors.indices.data = job.neighbors.offsets.data = NULL
+    job.results.single = is_narrow_float(job.stack.item.kind)
+    job.results.mean = job.results.values = job.results.ratios = job.results.axes = job.results.matrices = NULL
+    job.failed, job.overflowed = 0, False
+    return 0
+
+
+cdef Py_ssize_t check_count(count, str name, Py_ssize_t most, str limit) except -1:
+    """A number of components from 1 to `most`; None means `most`."""
+    if count is None:
+        return most
+    if isinstance(count, bool) or not hasattr(count, "__index__"):
+        raise TypeError(f"{name} must be an integer or None, not {count!r}")
+    if not 1 <= operator.index(count) <= most:
+        raise ValueError(f"{name} must be from 1 to {limit} = {most}, not {count}")
+    return operator.index(count)
+
+
+cdef cnp.ndarray new_results(cnp.ndarray like, int leading, Py_ssize_t rows, Py_ssize_t cols, bint single):
+    """The first `leading` axes of `like`, then `rows`, then `cols` unless that is negative."""
+    cdef cnp.npy_intp shape[MAX_AXES + 2]
+    cdef int axis
+    for axis in range(leading):
+        shape[axis] = cnp.PyArray_DIM(like, axis)
+    shape[leading], shape[leading + 1] = rows, cols
+    return new_array(leading + 1 + (cols >= 0), shape, single)
+
+
+cdef tuple item_index(cnp.ndarray array, Py_ssize_t item):
+    leading = (<object>array).shape[: cnp.PyArray_NDIM(array) - 2]
+    return tuple([int(i) for i in np.unravel_index(item, leading)]) if leading else ()
+
+
+cdef class _StackPlan:
+    cdef StackJob job
+    cdef Kernel kernel
+    cdef Py_ssize_t tasks, multiple
+    cdef object operands  # kept alive for the tasks
+
+    def __call__(self, Py_ssize_t task):
+        cdef StackJob job = self.job
+        job.items = share(job.items.count, self.tasks, task, self.multiple)
+        cdef int status = call(self.kernel, &job, 1e9)
+        self.job.overflowed |= job.overflowed
+        return None if status == OK else (job.failed, status)
+
+
+cdef int run_stack(Kernel kernel, StackJob* job, double each, operands, Py_ssize_t shortest=1) except -1:
+    """`each` is an item's time in nanoseconds. On failure, `job.failed` is the first item at fault."""
+    job.across_lanes = job.items.count >= LANE_ITEMS
+    cdef Py_ssize_t tasks = task_count(each * job.items.count, job.items.count // shortest)
+    if tasks == 1:
+        return call(kernel, job, each * job.items.count)
+    cdef _StackPlan plan = _StackPlan()
+    plan.job, plan.kernel, plan.tasks, plan.operands = job[0], kernel, tasks, operands
+    plan.multiple = WIDEST_BATCH if job.items.count >= 4 * WIDEST_BATCH * tasks else 1
+    failures = [failure for failure in spread(plan, tasks) if failure]
+    job.overflowed = plan.job.overflowed
+    if not failures:
+        return OK
+    job.failed, status = failures[0]
+    return status

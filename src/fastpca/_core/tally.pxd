@@ -1,0 +1,25 @@
+cimport numpy as cnp
+
+from fastpca._kernels.interface cimport Moments, Units
+
+
+cdef class Tally:
+    cdef readonly cnp.ndarray data
+    cdef Moments moments
+    cdef public double product_error
+
+    cpdef merge(self, Tally other, double decay=*)
+
+
+cdef class Scaling:
+    cdef readonly Tally tally
+    cdef readonly double total
+    cdef readonly Py_ssize_t constant_count
+    cdef readonly bint single
+    cdef cnp.ndarray data
+    cdef Units units
+
+    cpdef cnp.ndarray matrix(self)
+
+
+cdef Tally new_tally(Py_ssize_t d, bint diagonal)

@@ -1,0 +1,207 @@
+"""The moments of some rows, and the matrices made from them."""
+
+import numpy as np
+
+from fastpca._core.errors import check_memory, raise_out_of_range, raise_too_few_rows, warn_overflow
+
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.string cimport memcpy
+
+from fastpca._core.dispatch cimport call, solvers
+from fastpca._core.tables cimport doubles, new_array, new_matrix
+from fastpca._kernels.interface cimport (
+    OK, PRODUCT_ULPS, MergeJob, enough_rows, fading_divisor, moments_at, moments_size,
+)
+
+cnp.import_array()
+
+
+cdef Tally new_tally(Py_ssize_t d, bint diagonal):
+    """One of weight 0, with its other fields unset."""
+    cdef Tally tally = Tally.__new__(Tally)
+    if d > 1000 and not diagonal:
+        check_memory(16.0 * d * d, f"a {d} x {d} covariance matrix, with its workspace,")
+    cdef cnp.npy_intp size = moments_size(d, diagonal)
+    tally.data = new_array(1, &size, False)
+    tally.moments = moments_at(doubles(tally.data), d, diagonal)
+    tally.moments.weight[0] = 0
+    tally.product_error = PRODUCT_ULPS * DBL_EPSILON
+    return tally
+
+
+def _restore(Py_ssize_t d, bint diagonal, data, double product_error):
+    cdef Tally tally = new_tally(d, diagonal)
+    tally.data[:] = data
+    tally.product_error = product_error
+    return tally
+
+
+def unbiased_fading_divisor(double weight, double squared_weights):
+    return fading_divisor(weight, squared_weights)
+
+
+cdef class Tally:
+    """Weight, two-part mean and scatter in one float64 array; see `Moments` in interface.pxd.
+
+    `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj).
+    """
+
+    @staticmethod
+    def empty(Py_ssize_t d, bint diagonal=False):
+        cdef Tally tally = new_tally(d, diagonal)
+        tally.data.fill(0)
+        tally.scale[:] = 1
+        return tally
+
+    def __reduce__(self):
+        return _restore, (self.moments.d, self.moments.diagonal, self.data, self.product_error)
+
+    def copy(self):
+        return _restore(self.moments.d, self.moments.diagonal, self.data, self.product_error)
+
+    def take(self, columns):
+        """A copy with the columns in this order."""
+        cdef Tally other = self.copy()
+        for part in ("anchor", "remainder", "scale", "rounded"):
+            getattr(other, part)[:] = getattr(self, part)[columns]
+        other.scatter[:] = (np.triu(self.scatter) + np.triu(self.scatter, 1).T)[np.ix_(columns, columns)]
+        return other
+
+    @property
+    def d(self):
+        return self.moments.d
+
+    @property
+    def weight(self):
+        return self.moments.weight[0]
+
+    @weight.setter
+    def weight(self, double value):
+        self.moments.weight[0] = value
+
+    @property
+    def anchor(self):
+        return self.data[1 : 1 + self.moments.d]
+
+    @property
+    def remainder(self):
+        return self.data[1 + self.moments.d : 1 + 2 * self.moments.d]
+
+    @property
+    def scale(self):
+        return self.data[1 + 2 * self.moments.d : 1 + 3 * self.moments.d]
+
+    @property
+    def rounded(self):
+        return self.data[1 + 3 * self.moments.d : 1 + 4 * self.moments.d]
+
+    @property
+    def scatter(self):
+        """Only the upper triangle is meaningful."""
+        entries = self.data[1 + 4 * self.moments.d :]
+        return entries if self.moments.diagonal else entries.reshape(self.moments.d, self.moments.d)
+
+    cpdef merge(self, Tally other, double decay=1):
+        """Multiply the weights so far by `decay` and add the other's rows, in place. Returns self."""
+        if other.moments.d != self.moments.d or other.moments.diagonal != self.moments.diagonal:
+            raise ValueError(f"cannot merge moments of {other.moments.d} and {self.moments.d} columns")
+        if other is self:
+            other = self.copy()
+        cdef MergeJob job
+        job.target, job.source, job.decay = self.moments, other.moments, decay
+        if call(solvers.merge, &job, 0) != OK:
+            raise_out_of_range()
+        self.product_error = max(self.product_error, other.product_error)
+        return self
+
+    def divisor(self, double ddof, bint weighted):
+        if not enough_rows(self.moments.weight[0], ddof):
+            raise_too_few_rows(self.moments.weight[0], ddof, weighted)
+        return self.moments.weight[0] - ddof
+
+    def covariance(self, double divisor, bint single):
+        cdef Units units
+        units.center, units.divisor, units.factor = True, divisor, NULL
+        cdef cnp.ndarray out = new_matrix(self.moments.d, self.moments.d, single)
+        if solvers.write_matrix(&self.moments, &units, False, cnp.PyArray_BYTES(out), single) != OK:
+            warn_overflow("covariance")
+        return out
+
+    def correlation(self, bint single):
+        cdef Scaling scaling = Scaling(self, self.moments.weight[0], single, True, True)
+        cdef cnp.ndarray out = new_matrix(self.moments.d, self.moments.d, single)
+        solvers.write_matrix(&self.moments, &scaling.units, True, cnp.PyArray_BYTES(out), single)
+        return out
+
+
+cdef class Scaling:
+    """A tally's columns in the units a solver works in; see `Units` in interface.pxd."""
+
+    def __cinit__(self, Tally tally not None, double divisor, bint single, bint center, bint standardize):
+        cdef Py_ssize_t c, d = tally.moments.d
+        self.tally, self.single = tally, single
+        self.data = new_matrix(3, d)
+        self.units.center, self.units.standardize = center, standardize
+        self.units.divisor, self.units.eps = divisor, FLT_EPSILON if single else DBL_EPSILON
+        self.units.factor = doubles(self.data)
+        self.units.variance = doubles(self.data) + d
+        self.units.floor = doubles(self.data) + 2 * d
+        solvers.choose_units(&tally.moments, &self.units)
+        for c in range(d):
+            self.total += self.units.variance[c]
+            self.constant_count += self.units.factor[c] == 0
+
+    def __reduce__(self):
+        return Scaling, (self.tally, self.units.divisor, self.single, self.units.center, self.units.standardize)
+
+    @property
+    def factor(self):
+        return self.data[0]
+
+    @property
+    def variance(self):
+        return self.data[1]
+
+    @property
+    def floor(self):
+        return self.data[2]
+
+    @property
+    def exponent(self):
+        return self.units.exponent
+
+    @property
+    def divisor(self):
+        return self.units.divisor
+
+    @property
+    def center(self):
+        return self.units.center
+
+    @property
+    def eps(self):
+        return self.units.eps
+
+    def mean(self):
+        """New arrays of the two parts of what is subtracted from each column."""
+        cdef cnp.npy_intp d = self.tally.moments.d
+        cdef cnp.ndarray anchor = new_array(1, &d, False, not self.units.center)
+        cdef cnp.ndarray remainder = new_array(1, &d, False, not self.units.center)
+        if self.units.center:
+            memcpy(doubles(anchor), self.tally.moments.anchor, d * sizeof(double))
+            memcpy(doubles(remainder), self.tally.moments.remainder, d * sizeof(double))
+        return anchor, remainder
+
+    @property
+    def centering(self):
+        """What takes rows of the data to solver units."""
+        if self.units.center:
+            return self.tally.anchor, self.tally.remainder, self.factor
+        return None, None, self.factor
+
+    cpdef cnp.ndarray matrix(self):
+        if self.tally.moments.diagonal:
+            raise ValueError("these moments hold only variances")
+        cdef cnp.ndarray out = new_matrix(self.tally.moments.d, self.tally.moments.d)
+        solvers.write_matrix(&self.tally.moments, &self.units, False, cnp.PyArray_BYTES(out), False)
+        return out

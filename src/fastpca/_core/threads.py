@@ -1,0 +1,134 @@
+"""Spreads tasks over a lazily started pool, with the calling thread working too.
+
+There is no OpenMP, which would hang forked children and fight the host program's own runtime.
+"""
+
+from __future__ import annotations
+
+import operator
+import os
+import sys
+from _thread import allocate_lock
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+T = TypeVar("T")
+
+MAX_THREADS = 1024
+_OPENBLAS_MAX_THREADS = 64  # in the NumPy and SciPy wheels
+
+_chosen: int | None = None
+_pool: ThreadPoolExecutor | None = None
+_pool_lock = allocate_lock()
+_blas: list[Any] | None = None
+
+
+def _from_environment(*names: str) -> int | None:
+    for name in names:
+        first = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP allows a list, for nested levels
+        if first.isdecimal() and int(first) > 0:
+            return min(int(first), MAX_THREADS)
+        if first and name.startswith("FASTPCA"):
+            raise ValueError(f"{name} must be a positive integer, not {os.environ[name]!r}")
+    return None
+
+
+def _usable_cpus() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _threadpoolctl_limit() -> int:
+    """The limit `threadpoolctl` has put on BLAS. Registering with it instead would mean importing it."""
+    global _blas
+    controller = getattr(sys.modules.get("threadpoolctl"), "ThreadpoolController", None)
+    if controller is None:
+        return MAX_THREADS
+    if _blas is None:
+        _blas = controller().select(user_api="blas").lib_controllers
+    limit = min((library.num_threads for library in _blas), default=MAX_THREADS)
+    unlimited = _from_environment("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS") or MAX_THREADS
+    return limit if limit < min(unlimited, _usable_cpus(), _OPENBLAS_MAX_THREADS) else MAX_THREADS
+
+
+def set_num_threads(n: int | None) -> None:
+    """Use at most `n` threads in this process; `None` restores the default. Results do not depend on it."""
+    global _chosen
+    if n is not None and not 1 <= operator.index(n) <= MAX_THREADS:
+        raise ValueError(f"n must be from 1 to {MAX_THREADS} threads, not {n}")
+    _chosen = None if n is None else operator.index(n)
+
+
+def get_num_threads() -> int:
+    """The most threads a call would use now.
+
+    That is the number given to `set_num_threads`; else `FASTPCA_NUM_THREADS`; else `OMP_NUM_THREADS`; else the
+    CPUs this process may use. Inside `threadpoolctl.threadpool_limits` it is at most the limit on BLAS.
+    """
+    wanted = _chosen or _from_environment("FASTPCA_NUM_THREADS", "OMP_NUM_THREADS") or _usable_cpus()
+    return min(wanted, _threadpoolctl_limit())
+
+
+def _executor() -> ThreadPoolExecutor:
+    global _pool
+    with _pool_lock:
+        if _pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="fastpca")
+        return _pool
+
+
+def _forget_pool() -> None:
+    global _pool, _pool_lock
+    _pool, _pool_lock = None, allocate_lock()
+
+
+os.register_at_fork(after_in_child=_forget_pool)
+
+
+def spread(task: Callable[[int], T], count: int) -> list[T]:
+    """`[task(i) for i in range(count)]` on several threads.
+
+    After an exception or Ctrl-C no task starts, and none is still running when this raises. Of several
+    exceptions, that of the first task is raised.
+    """
+    helpers = min(count, get_num_threads()) - 1 if count > 1 else 0
+    if not helpers:
+        return [task(index) for index in range(count)]
+    waiting = list(range(count - 1, -1, -1))
+    results: list[Any] = [None] * count
+    errors: dict[int, Exception] = {}
+
+    def work() -> None:
+        while waiting:
+            try:
+                index = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[index] = task(index)
+            except Exception as error:
+                waiting.clear()
+                errors[index] = error
+
+    futures = []
+    try:
+        try:
+            for _ in range(helpers):
+                futures.append(_executor().submit(work))
+        except RuntimeError:
+            pass  # no thread can start, as at interpreter exit; the caller does the work
+        work()
+    finally:
+        waiting.clear()
+        for future in futures:
+            if not future.cancel():
+                future.result()
+    if errors:
+        raise errors[min(errors)]
+    return results

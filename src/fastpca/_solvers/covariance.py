@@ -1,0 +1,79 @@
+"""The covariance route: one pass for the d x d matrix, then its eigenpairs, then more passes only if needed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastpca._core.eigen import eigenpairs
+from fastpca._core.spectrum import first_unresolved, rest_is_resolved, settle
+from fastpca._core.tally import Scaling
+from fastpca._solvers.counting import conclude, most_components, must_be_resolved
+from fastpca._solvers.problem import EPS, Settings, Solution, scale_rows, scores_noise
+from fastpca._solvers.refinement import refine
+from fastpca._sources import Source
+
+_TAIL_MARGIN = 30  # variances this close to being unresolved are measured again too
+
+
+def _eigenpairs(scaling: Scaling, matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Constant columns are left out, and come back as exact unit axes."""
+    if not scaling.constant_count:
+        return eigenpairs(matrix, count, scaling.eps)
+    live, constant = np.flatnonzero(scaling.factor), np.flatnonzero(scaling.factor == 0)
+    found = min(count, len(live))
+    values, axes, error = np.zeros(count), np.zeros((count, len(matrix))), 0.0
+    if found:
+        values[:found], axes[:found, live], error = eigenpairs(matrix[np.ix_(live, live)], found, scaling.eps)
+    axes[np.arange(found, count), constant[: count - found]] = 1
+    return values, axes, error
+
+
+def _leading_pairs(scaling: Scaling, settings: Settings, most: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Just `most` eigenpairs if they and the variance beyond them are resolved, and otherwise all."""
+    matrix = scaling.matrix()
+    if most < len(matrix) and type(settings.n_components) is int:
+        values, axes, error = _eigenpairs(scaling, matrix, most)
+        resolved = first_unresolved(scaling, values, axes, error, most) == most
+        if resolved and rest_is_resolved(scaling, values, most, scaling.tally.product_error):
+            return values, axes, error
+    return _eigenpairs(scaling, matrix, len(matrix))
+
+
+def solve_moments(scaling: Scaling, settings: Settings, rows: float) -> Solution:
+    """With no second pass, what the matrix cannot tell from zero is zero."""
+    most = most_components(settings, rows, scaling.tally.d)
+    values, axes, error = _leading_pairs(scaling, settings, most)
+    settle(scaling, values, axes, scaling.tally.product_error, error)
+    return conclude(settings, scaling, values, axes, most, "covariance", scaling.tally.d)
+
+
+def solve(source: Source, settings: Settings, allow_single: bool = True) -> Solution:
+    scaling = scale_rows(source, settings, False, allow_single)
+    d = source.shape[1]
+    rows = source.counted_rows()
+    most = most_components(settings, max(rows, scaling.tally.weight), d)
+    values, axes, error = _leading_pairs(scaling, settings, most)
+    product_error = scaling.tally.product_error
+    # With few rows or constant columns, the last variances are zero without any doubt.
+    possible = min(rows - settings.center, d - scaling.constant_count)
+    checked = min(most, possible)
+    if most < len(values) or type(settings.n_components) is float:
+        checked = min(must_be_resolved(settings, values, scaling, most, product_error), possible)
+    if first_unresolved(scaling, values, axes, error, checked) < checked:
+        if product_error > 1e3 * EPS:
+            return solve(source, settings, allow_single=False)
+        start = first_unresolved(scaling, values, axes, error, checked, _TAIL_MARGIN)
+        live = d - scaling.constant_count
+        values[:live], axes[:live] = refine(source, scaling, values[:live], axes[:live], start)
+        product_error, error = scores_noise(d), 0.0
+    if possible < len(values):
+        values[possible:] = 0
+    settle(scaling, values, axes, product_error, error)
+    return conclude(settings, scaling, values, axes, most, "covariance", possible)
+
+
+def is_resolved(scaling: Scaling) -> bool:
+    """Whether every variance is known to the promised tolerance, so that more rows may be added to the moments."""
+    live = scaling.tally.d - scaling.constant_count
+    values, axes, error = _eigenpairs(scaling, scaling.matrix(), scaling.tally.d)
+    return first_unresolved(scaling, values, axes, error, live, one_pass=True) == live

@@ -1,0 +1,54 @@
+"""The route for a covariance matrix that the user already has."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastpca._core.eigen import eigenpairs
+from fastpca._core.spectrum import settle
+from fastpca._core.tally import Scaling, Tally
+from fastpca._solvers.counting import conclude, most_components
+from fastpca._solvers.problem import Settings, Solution
+
+_ROUNDING_ULPS = 32  # of each given entry, relative to sqrt(C_ii * C_jj)
+
+
+def _check_semidefinite(matrix: np.ndarray, rounding: float) -> None:
+    """On the matrix scaled to unit diagonal, so that units do not matter."""
+    spreads = np.sqrt(np.abs(matrix.diagonal()))
+    spreads[spreads == 0] = spreads.max() or 1
+    d = len(matrix)
+    with np.errstate(over="ignore"):
+        scaled = (matrix / np.outer(spreads, spreads)).clip(-2, 2)
+    if eigenpairs(scaled, d, 1.0, False, False)[0][-1] < -rounding * d:
+        smallest = eigenpairs(matrix, d, 1.0, False, False)[0][-1]
+        raise ValueError(f"C is not a covariance matrix: it has the negative eigenvalue {smallest:.6g}")
+
+
+def solve(
+    matrix: np.ndarray, single: bool, mean: np.ndarray | None, n_samples: float | None, settings: Settings
+) -> Solution:
+    """`matrix` is a checked float64 copy."""
+    d = len(matrix)
+    tally = Tally.empty(d)
+    tally.product_error = _ROUNDING_ULPS * float(np.finfo(np.float32 if single else np.float64).eps)
+    if single:
+        tally.product_error /= 16  # its entries were most likely rounded once, from float64
+    _check_semidefinite(matrix, 16 * tally.product_error)
+    if n_samples is None:
+        if settings.n_components == "mle":
+            raise ValueError('n_components="mle" needs n_samples')
+        tally.weight = divisor = 1.0
+    else:
+        tally.weight = n_samples
+        divisor = tally.divisor(settings.ddof, False)
+    tally.scale[:] = np.ldexp(1.0, -(np.frexp(matrix.diagonal())[1] // 2))
+    tally.scatter[:] = matrix * tally.scale * tally.scale[:, None] * divisor
+    if mean is not None:
+        tally.anchor[:] = mean
+
+    scaling = Scaling(tally, divisor, single, settings.center, settings.standardize)
+    most = most_components(settings, n_samples or d, d)
+    values, axes, error = eigenpairs(scaling.matrix(), d, scaling.eps)
+    settle(scaling, values, axes, tally.product_error, error)
+    return conclude(settings, scaling, values, axes, most, "covariance", d)

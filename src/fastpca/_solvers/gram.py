@@ -1,0 +1,135 @@
+"""The Gram route, for fewer rows than columns: the eigenpairs (w, u) of C @ C.T give axes u @ C / sqrt(w).
+
+If small variances are unresolved, the rows are rotated by the eigenvectors and their Gram matrix is formed again.
+It is then graded, and its entries are accurate to their own scales. A rotation disturbs each column only in
+proportion to itself, so repeating this also serves columns in mixed units. The rotated rows are never kept: each
+pass applies the chain of rotations to one block of columns at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastpca._core import blocks
+from fastpca._core.eigen import eigenpairs
+from fastpca._core.products import multiply
+from fastpca._core.scatter import finish_gram, single_product_error
+from fastpca._core.spectrum import settle, tolerance
+from fastpca._core.tally import Scaling
+from fastpca._solvers import orthonormal
+from fastpca._solvers.counting import conclude, kept_count, most_components, must_be_resolved
+from fastpca._solvers.problem import EPS, Settings, Solution, scores_noise, slice_centering
+from fastpca._sources import Source
+
+_MOST_ROTATIONS = 50  # each resolves another 13 of the 600 decades that variances can span
+_SKEWED_RANGE = 300  # axes are about eps times the range of their variances from orthogonal
+_SINGLE_RANGE = 1e12  # of spreads and means that float32 products can take
+
+
+class _Rows:
+    """The centred rows, each times sqrt(weight / divisor), then rotated."""
+
+    def __init__(self, source: Source, scaling: Scaling) -> None:
+        self.source, self.scaling = source, scaling
+        weights = np.ones(source.shape[0]) if source.weights is None else source.weights[source.weights != 0]
+        self.roots = np.sqrt(weights.astype(np.float64) / scaling.divisor)
+        self.chain: list[np.ndarray] = []
+        factors = scaling.factor[scaling.factor > 0]
+        self.single = (
+            source.single
+            and source.fill == 1
+            and factors.min(initial=1) > 1 / _SINGLE_RANGE
+            and factors.max(initial=1) < _SINGLE_RANGE
+        )
+
+    def product_error(self) -> float:
+        return single_product_error(self.source.shape[1]) if self.single else self.scaling.tally.product_error
+
+    def column_blocks(self) -> Iterator[tuple[slice, blocks.Block, blocks.Centering]]:
+        for columns, block in self.source.column_blocks(copy=bool(self.chain)):
+            centering = slice_centering(self.scaling.centering, columns)
+            for rotation in self.chain:
+                block, centering = blocks.combine_rows(block, centering, rotation), (None, None, None)
+            yield columns, block, centering
+
+    def weighted(self, mix: np.ndarray) -> np.ndarray:
+        """A mix of these rows, as one of the rows that `column_blocks` gives."""
+        return mix if self.chain else mix * self.roots
+
+    def gram(self) -> np.ndarray:
+        parts = (blocks.gram(block, centering, self.single) for _, block, centering in self.column_blocks())
+        matrix = next(parts)
+        for part in parts:
+            matrix += part
+        return finish_gram(matrix, None if self.chain else self.roots)
+
+    def combine(self, mix: np.ndarray, out: np.ndarray) -> None:
+        mix = self.weighted(mix)
+        for columns, block, centering in self.column_blocks():
+            if self.single or out.dtype == np.float64:
+                blocks.combine_rows(block, centering, mix, out[:, columns])
+                continue
+            step = max((1 << 20) // len(mix), 256)
+            for start in range(0, block.shape[1], step):
+                part = slice(start, start + step)
+                out[:, columns][:, part] = blocks.combine_rows(block[:, part], slice_centering(centering, part), mix)
+
+
+def _resolved(rows: _Rows, matrix: np.ndarray, values: np.ndarray, mixes: np.ndarray, error: float) -> bool:
+    scaling = rows.scaling
+    live = scaling.factor > 0
+    if not len(values) or not live.any():
+        return True
+    errors = rows.product_error() * multiply(np.square(mixes), matrix.diagonal()[:, None])[:, 0] + error
+    # Scaling columns to unit variance changes kappa by at most the ratio of their spreads.
+    evenness = scaling.variance[live].min() / scaling.variance.max()
+    kappas = np.sqrt(evenness * values[0] / np.maximum(values + errors, errors + 1e-300))
+    allowed = np.clip(10 * scaling.eps * kappas, tolerance(scaling.eps), 0.1)
+    return bool(np.all((errors <= allowed * values) | (values + errors <= scaling.floor[live].min())))
+
+
+def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tuple[np.ndarray, np.ndarray]:
+    """Resolved eigenpairs of the Gram matrix: just `most`, or all `possible` ones."""
+    scaling = rows.scaling
+    count = min(most, possible) if type(settings.n_components) is int else possible
+    matrix = rows.gram()
+    for _ in range(_MOST_ROTATIONS):
+        values, mixes, error = eigenpairs(matrix, count if count < possible else len(matrix), scaling.eps)
+        needed = min(must_be_resolved(settings, values, scaling, most, rows.product_error()), possible)
+        if needed <= count and _resolved(rows, matrix, values[:needed], mixes[:needed], error):
+            return values[:count], mixes[:count]
+        if needed > count or (count < possible and not rows.single):
+            count = possible
+            continue
+        if not rows.single:
+            rows.chain.append(rows.weighted(mixes))
+        rows.single = False
+        matrix = rows.gram()
+    raise np.linalg.LinAlgError("the Gram route could not resolve the smallest variances")
+
+
+def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
+    rows = _Rows(source, scaling)
+    n, d = len(rows.roots), source.shape[1]
+    most = most_components(settings, max(n, scaling.tally.weight), d)
+    possible = min(n - settings.center, d - scaling.constant_count)
+    found, mixes = _solve_rows(rows, settings, most, possible) if possible else (np.zeros(0), np.zeros((0, n)))
+
+    # Axes are needed to tell variances from noise, but only the kept ones unless some of the rest might be noise.
+    values = np.zeros(max(most, len(found)))
+    values[: len(found)] = found.clip(min=0)
+    noise = scores_noise(n)
+    clear = found.size == 0 or found[-1] > (scaling.floor + noise * scaling.variance).max()
+    count = kept_count(settings, values, scaling, most) if clear else len(values)
+    axes = np.empty((count, d), np.float32 if source.single else np.float64)
+    rank = int(np.count_nonzero(values[:count]))
+    rows.combine(mixes[:rank] / np.sqrt(values[:rank, None]), axes[:rank])
+    rank = settle(scaling, values[:rank], axes[:rank], noise, 0)
+    if rank and values[0] / values[rank - 1] > _SKEWED_RANGE * (1 if rows.single else scaling.eps / EPS):
+        orthonormal.polish(axes[:rank])
+    if rank < count:
+        orthonormal.complete(axes[:most], min(rank, most))
+        settle(scaling, values[rank:most], axes[rank:most], noise, 0)
+    return conclude(settings, scaling, values, axes, most, "gram", possible)

@@ -1,0 +1,56 @@
+"""The SVD route. A tall table goes through a QR factorisation a block at a time, so memory stays O(d**2)."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from fastpca._core import blocks, lapack
+from fastpca._core.errors import check_memory
+from fastpca._core.spectrum import settle
+from fastpca._core.tally import Scaling
+from fastpca._solvers import orthonormal
+from fastpca._solvers.counting import conclude, most_components
+from fastpca._solvers.problem import Settings, Solution, scores_noise
+from fastpca._sources import Source
+
+_QR_ELEMENTS = 1 << 17  # a block this size is factorised inside the cache
+_QR_NOISE = 16  # Householder QR rounds more than a product does
+
+
+def _weighted_rows(block: blocks.Block, weights: np.ndarray | None, centering: blocks.Centering) -> np.ndarray:
+    rows = blocks.centered(block, centering)
+    if weights is not None:
+        rows *= np.sqrt(weights, dtype=np.float64)[:, None]
+    return rows
+
+
+def _triangle(block: blocks.Block, weights: np.ndarray | None, centering: blocks.Centering) -> np.ndarray:
+    n, d = block.shape
+    triangle = np.zeros((d, d), order="F")
+    step = max(_QR_ELEMENTS // d, min(d, 1024))
+    for start in range(0, n, step):
+        rows = slice(start, start + step)
+        part = _weighted_rows(block[rows], None if weights is None else weights[rows], centering)
+        triangle = lapack.extend_triangle(triangle, part)
+    return triangle
+
+
+def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
+    n, d = source.counted_rows(), source.shape[1]
+    most = most_components(settings, max(n, scaling.tally.weight), d)
+    check_memory(48.0 * min(n, d) * d, f'solver="svd" on a table of shape {source.shape}')
+    if n >= d:
+        task = partial(_triangle, centering=scaling.centering)
+        matrix = source.reduce(task, lapack.extend_triangle, 4 * d, drop_unweighted=True)
+    else:
+        gather = partial(_weighted_rows, centering=scaling.centering)
+        matrix = source.reduce(gather, lambda first, second: np.vstack([first, second]), d, drop_unweighted=True)
+    singular, found = lapack.right_singular(matrix)
+    values, axes = np.zeros(max(most, len(found))), np.zeros((max(most, len(found)), d))
+    possible = min(n - settings.center, d - scaling.constant_count)
+    values[:possible], axes[: len(found)] = np.square(singular[:possible] / np.sqrt(scaling.divisor)), found
+    orthonormal.complete(axes, len(found))
+    settle(scaling, values, axes, _QR_NOISE * scores_noise(min(n, d)), 0)
+    return conclude(settings, scaling, values, axes, most, "svd", possible)

@@ -1,0 +1,70 @@
+"""Where rows come from. Sources read blocks and do no arithmetic; an optional library is imported by its own."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastpca._core.tables import as_array
+from fastpca._sources.base import Source, row_weights
+from fastpca._sources.dense import ArraySource, DiskSource, MaskedSource
+from fastpca._sources.targets import is_on_disk
+
+__all__ = ["Source", "as_source", "as_table_or_source", "is_sparse"]
+
+_FRAME_TYPES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    """An instance implies that its library is loaded, so nothing is imported to ask."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_sparse(value: Any) -> bool:
+    return _is_a(value, "scipy.sparse", "sparray") or _is_a(value, "scipy.sparse", "spmatrix")
+
+
+def as_table_or_source(
+    X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None, name: str = "X"
+) -> np.ndarray | Source:
+    """A `Source` for what must be read in blocks, and otherwise an array of any shape, without the weights.
+
+    A table with column names is read in the order of `names`, if that is given.
+    """
+    source: Source
+    if type(X) is np.ndarray or type(X) is list:
+        return as_array(X, name)
+    if is_sparse(X):
+        from fastpca._sources.sparse import SparseSource
+
+        source = SparseSource(X.reshape(1, -1) if X.ndim == 1 else X)
+    elif any(_is_a(X, *frame_type) for frame_type in _FRAME_TYPES):
+        from fastpca._sources.frames import FrameSource
+
+        source = FrameSource(X, names)
+    elif _is_a(X, "dask.array", "Array"):
+        from fastpca._sources.dask import DaskSource
+
+        return DaskSource(X, sample_weight)
+    elif is_on_disk(X) and len(X.shape) == 2:
+        source = DiskSource(X)
+    elif _is_a(X, "numpy.ma", "MaskedArray") and X.ndim == 2 and sample_weight is not None:
+        source = MaskedSource(X)
+    else:
+        return as_array(X, name)
+    if sample_weight is not None:
+        source.weights = row_weights(sample_weight, source.shape[0])
+    return source
+
+
+def as_source(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None) -> Source:
+    """Any 2-D table."""
+    table = as_array(X, "X") if type(X) is np.ndarray else as_table_or_source(X, sample_weight, names)
+    if type(table) is not np.ndarray:
+        return table  # type: ignore[return-value]
+    source = ArraySource(table)
+    if sample_weight is not None:
+        source.weights = row_weights(sample_weight, source.shape[0])
+    return source

@@ -1,0 +1,140 @@
+"""The interface between data and solvers: a table that is read in blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastpca._core.blocks import Block
+from fastpca._core.errors import BadValueError
+from fastpca._core.tables import Columns, as_array
+
+T = TypeVar("T")
+
+COPIED_ELEMENTS = 1 << 20  # in a block that is, or leads to, a copy
+_BLOCK_PRODUCTS = 1 << 34  # multiply-adds in a block that is only a view: well under a second
+
+
+def row_weights(sample_weight: Any, n: int) -> np.ndarray:
+    """Checks the shape. The kernels check the values as they read them."""
+    weights = as_array(sample_weight, "sample_weight")
+    if weights.ndim == 0:
+        return np.broadcast_to(weights, n)
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight must have one entry for each of the {n} rows, but has shape {weights.shape}")
+    return weights
+
+
+def take_rows(block: Block, rows: np.ndarray) -> Block:
+    return block[rows] if isinstance(block, np.ndarray | Columns) else block[np.flatnonzero(rows)]
+
+
+class Source:
+    """Rows, with optional weights and column names. A subclass sets `shape` and `single` and defines `read`."""
+
+    shape: tuple[int, int]
+    single: bool  # results are float32
+    weights: np.ndarray | None = None
+    names: tuple[Any, ...] | None = None
+    fill = 1.0  # the share of entries that is stored
+    copies = True  # `read` allocates its result
+    remote = False  # blocks are far away, so only sums of them should travel
+    progress = False
+
+    def read(self, rows: slice, columns: slice) -> Block:
+        raise NotImplementedError
+
+    def memory(self) -> tuple[Any, ...]:
+        """The arrays that `read` looks into, which an `out` must not overlap."""
+        return ()
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None
+
+    def counted_rows(self) -> int:
+        """The rows whose weight is not zero."""
+        return self.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def block_rows(self, width: int, held: int) -> int:
+        """Rows in a block, for a task that does `width` products with each entry and keeps `held` numbers a row."""
+        d = self.shape[1]
+        stored = max(int(d * self.fill), 1)
+        rows = max(_BLOCK_PRODUCTS // (stored * (width + 16)), min(256 * width, (1 << 28) // stored))
+        held = max(held, d if self.copies else 0)
+        return max(min(rows, max(COPIED_ELEMENTS // held, min(width, 1024))) if held else rows, 1)
+
+    def row_ranges(self, step: int) -> Iterator[slice]:
+        n = self.shape[0]
+        ranges = (slice(start, min(start + step, n)) for start in range(0, max(n, 1), step))
+        if not self.progress:
+            yield from ranges
+            return
+        from fastpca._extras import import_extra
+
+        with import_extra("tqdm.auto", "progress").tqdm(total=n, unit="row", unit_scale=True) as bar:
+            for rows in ranges:
+                yield rows
+                bar.update(rows.stop - rows.start)
+
+    def on_rows(self, task: Callable[[Block, slice], T], rows: slice) -> T:
+        """Run a task on one block, and place any bad value it reports in the whole table."""
+        try:
+            return task(self.read(rows, slice(None)), rows)
+        except BadValueError as error:
+            if error.args[0] in ("X", "Z", "sample_weight"):
+                error.locate(rows.start, self.names)
+            raise
+
+    def reduce(
+        self,
+        task: Callable[[Block, np.ndarray | None], T],
+        combine: Callable[[T, T], T],
+        width: int,
+        held: int = 0,
+        drop_unweighted: bool = False,
+    ) -> T:
+        """`task(block, weights)` over all rows, combined in order. `combine` may change its first argument.
+
+        `width` and `held` are as for `block_rows`. With `drop_unweighted`, tasks never see rows of weight zero,
+        which may hold NaN.
+        """
+        drop = drop_unweighted and self.counted_rows() < self.shape[0]
+
+        def run(block: Block, rows: slice) -> T:
+            weights = None if self.weights is None else self.weights[rows]
+            if drop and weights is not None and not weights.all():
+                block, weights = take_rows(block, weights != 0), weights[weights != 0]
+            return task(block, weights)
+
+        ranges = self.row_ranges(self.block_rows(width, max(held, int(self.shape[1] * self.fill)) if drop else held))
+        total = self.on_rows(run, next(ranges))
+        for rows in ranges:
+            total = combine(total, self.on_rows(run, rows))
+        return total
+
+    def map_rows(
+        self, task: Callable[[Block, np.ndarray], Any], shape: tuple[int, ...], out: Any = None, held: int = 0
+    ) -> Any:
+        """Fill `out`, of one result of this `shape` for each row, by `task(block, its part of out)`."""
+        from fastpca._sources.targets import writable
+
+        out, write = writable(out, (self.shape[0], *shape), self.single, self.memory())
+        width = int(np.prod(shape))
+        for rows in self.row_ranges(self.block_rows(width, held if isinstance(out, np.ndarray) else width + held)):
+            self.on_rows(lambda block, rows: write(rows, lambda part: task(block, part)), rows)
+        return out
+
+    def column_blocks(self, copy: bool) -> Iterator[tuple[slice, Block]]:
+        """The counted rows, some columns at a time. With `copy`, few enough for the caller to copy them."""
+        n, d = self.shape
+        counted = self.weights != 0 if self.weights is not None and not self.weights.all() else None
+        step = max(_BLOCK_PRODUCTS // int(n * (n + 16) * self.fill**2 + 1), 16 * n)
+        if copy or self.copies or counted is not None:
+            step = max(COPIED_ELEMENTS // n, min(n, 1024))
+        for start in range(0, d, step):
+            columns = slice(start, min(start + step, d))
+            block = self.read(slice(0, n), columns)
+            yield columns, block if counted is None else take_rows(block, counted)
