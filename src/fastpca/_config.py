@@ -15,6 +15,8 @@ def show_config() -> None:
 
     from fastpca import __version__
 
-    print(f"fastpca {__version__} (Python {platform.python_version()}, NumPy {np.__version__}, SciPy {version('scipy')})")
+    print(
+        f"fastpca {__version__} (Python {platform.python_version()}, NumPy {np.__version__}, SciPy {version('scipy')})"
+    )
     print(f"kernels: {dispatch.instruction_set} on {platform.machine()} (available: {', '.join(dispatch.available)})")
     print(f"threads: {get_num_threads()}")
