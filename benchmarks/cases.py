@@ -156,9 +156,7 @@ def row_scores(table: Table, k: int, method: str) -> Case:
     return Case(method, X, {"model": model}, Way("", getattr(model, method)), error, least)
 
 
-def eigh(
-    d: int, m: int | None = None, dtype: str = "float64", *, k: int | None = None, vectors: bool = True
-) -> Case:
+def eigh(d: int, m: int | None = None, dtype: str = "float64", *, k: int | None = None, vectors: bool = True) -> Case:
     """``eigh``, or ``eigvalsh`` without ``vectors``, of one matrix or a stack of m."""
     A = data.symmetric(m, d, dtype) if m else data.symmetric(1, d, dtype)[0]
     call = fastpca.eigh if vectors else fastpca.eigvalsh

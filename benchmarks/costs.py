@@ -157,10 +157,7 @@ CHECKS = [
     ),
     Check("Moments.update, one row of 32", "S += np.outer(x, x)", 1, one_row_update),
     Check("estimator fit, 100k x 50", "the core model", 1.2, estimator),
-    *(
-        Check(f"{name} frame, 100k x 50", "its array", 1.3, partial(frame, name))
-        for name in ("pandas", "polars")
-    ),
+    *(Check(f"{name} frame, 100k x 50", "its array", 1.3, partial(frame, name)) for name in ("pandas", "polars")),
     Check("Dask fit, 1M x 50, local cluster", "Dask's own PCA", 0.2, cluster),
     Check("import fastpca, after NumPy", "", IMPORT_BOUND, import_time),
 ]
@@ -184,9 +181,7 @@ def run(args: Namespace) -> int:
             cells = [check.baseline, report.duration(baseline), report.ratio(value), f"{check.bound:g}x"]
         else:
             cells = ["", "", "", report.duration(check.bound)]
-        sheet.add(
-            check.name, report.duration(seconds), *cells, "yes" if value <= check.bound else "no", remark
-        )
+        sheet.add(check.name, report.duration(seconds), *cells, "yes" if value <= check.bound else "no", remark)
     if args.write and not failed:
         report.publish("benchmarks.md", "costs", sheet.markdown(), hardware.caption("costs"))
     return failed

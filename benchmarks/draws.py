@@ -54,9 +54,7 @@ class Dice:
         return Table(n, d, self.pick(*TYPES), self.pick(*LAYOUTS), seed=seed)
 
     def small(self, rows: int, columns: int) -> Table:
-        return Table(
-            self.size(2, rows), self.size(1, columns), self.pick(*FLOATS), seed=self.size(1, 1 << 30)
-        )
+        return Table(self.size(2, rows), self.size(1, columns), self.pick(*FLOATS), seed=self.size(1, 1 << 30))
 
 
 def reading(table: Table) -> float:

@@ -67,9 +67,7 @@ def run(args: Namespace) -> int:
             if not report.matches(args.k, name):
                 continue
             guesses = {solver: expected_seconds(solver, n, d, k) for solver in SOLVERS}
-            solvers = sorted(
-                (solver for solver in SOLVERS if guesses[solver] < LONGEST), key=guesses.__getitem__
-            )
+            solvers = sorted((solver for solver in SOLVERS if guesses[solver] < LONGEST), key=guesses.__getitem__)
             if not solvers:
                 skipped.append(name)
                 continue

@@ -43,9 +43,7 @@ def linear_map(train: ndarray, k: int) -> tuple[Any, ndarray, ndarray]:
 def transform(X: ndarray, train: ndarray, k: int) -> Ways:
     if X.dtype == np.float32:
         model, axes, mean = linear_map(train, k)
-        yield Way(
-            "", model.apply if X.ndim == 2 else lambda x: model.apply(x[None]), lambda Z: (Z, axes, mean)
-        )
+        yield Way("", model.apply if X.ndim == 2 else lambda x: model.apply(x[None]), lambda Z: (Z, axes, mean))
 
 
 def inverse_transform(Z: ndarray, train: ndarray, k: int) -> Ways:

@@ -118,9 +118,7 @@ def eigh(A: ndarray, k: int) -> Ways:
         return
     d = len(A)
     for name in ("syev", "syevd") if d <= 32 else ():  # bare: a wrapper's cost would show
-        yield Way(
-            name, get_lapack_funcs(name, dtype=A.dtype), lambda result: (result[0][-k:], result[1][:, -k:])
-        )
+        yield Way(name, get_lapack_funcs(name, dtype=A.dtype), lambda result: (result[0][-k:], result[1][:, -k:]))
     for name, solve in solvers(d, k, A.dtype).items():
         if d > 32 or name == "syevr":
             yield Way(name, lambda A, solve=solve: solve(A.copy().T), ascending)  # type: ignore[misc]

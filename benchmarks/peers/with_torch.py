@@ -115,15 +115,11 @@ def batch_pca(X: ndarray, k: int) -> Ways:
 
 def local_pca(points: ndarray, neighbors: ndarray, k: int) -> Ways:
     indices, shape = hold(neighbors.ravel()), (*neighbors.shape, points.shape[1])
-    yield Way(
-        "gather + eigh", lambda P: top(stacked_scatter(P.index_select(0, indices).view(shape)), k), first
-    )
+    yield Way("gather + eigh", lambda P: top(stacked_scatter(P.index_select(0, indices).view(shape)), k), first)
 
 
 def rolling_pca(X: ndarray, k: int, window: int) -> Ways:
-    yield Way(
-        "updates + eigh", lambda X: top(hold(with_numpy.window_covariances(X.numpy(), window)), k), first
-    )
+    yield Way("updates + eigh", lambda X: top(hold(with_numpy.window_covariances(X.numpy(), window)), k), first)
 
 
 def stream(X: ndarray, k: int) -> Ways:
