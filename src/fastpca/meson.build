@@ -1,6 +1,8 @@
 subdir('_kernels')
 subdir('_core')
 
+py.extension_module('cython_api', 'cython_api.pyx', install: true, subdir: 'fastpca')
+
 # The package is this folder, less its build inputs and leftovers. Meson has no patterns of its own.
 find_unshipped = '''
 import pathlib, sys

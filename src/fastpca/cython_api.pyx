@@ -1,0 +1,214 @@
+"""Serial `nogil` functions on pointers, for Cython's `cimport` and for Numba. See cython_api.pxd."""
+
+from libc.math cimport isfinite
+from libc.string cimport memset
+
+cimport fastpca._kernels.interface as kernel
+from fastpca._core.dispatch cimport double_kernels, single_kernels, solvers
+from fastpca._core.products cimport plain_job
+from fastpca._kernels.interface cimport (
+    F32, F64, Arena, ProductJob, ScatterJob, StackJob, Table, Units, enough_rows, kind_size, moments_at, moments_size,
+    no_weights, span, strided_table, take, transposed,
+)
+
+cdef enum:
+    LARGEST_ORDER = 1 << 26  # keeps a multiple of d * d far from overflow
+    MANY_ROWS = 1 << 30  # more than any block of the scatter kernel
+
+
+cdef inline Table _rows(const void* data, int kind, Py_ssize_t n, Py_ssize_t d, Py_ssize_t stride) noexcept nogil:
+    return strided_table(data, kind, n, d, stride * kind_size(kind), kind_size(kind))
+
+
+cdef inline Arena _arena(void* work, Py_ssize_t size) noexcept nogil:
+    cdef Arena arena
+    arena.base, arena.capacity, arena.used = <char*>work, max(size, 0) if work != NULL else 0, 0
+    return arena
+
+
+cdef inline Arena _measuring_arena() noexcept nogil:
+    """Exhausted already, so a kernel only counts what it wants. Its first byte becomes the slack for alignment."""
+    cdef Arena arena = _arena(NULL, 0)
+    arena.used = 1
+    return arena
+
+
+cdef int _public(int status) noexcept nogil:
+    """The kernels' codes may be renumbered, and ours may not."""
+    if status == kernel.OK:
+        return OK
+    if status == kernel.NEEDS_WORKSPACE:
+        return SMALL_WORKSPACE
+    if status == kernel.NOT_SYMMETRIC:
+        return NOT_SYMMETRIC
+    if status == kernel.NOT_CONVERGED:
+        return NOT_CONVERGED
+    return NOT_FINITE
+
+
+cdef int _scatter(ScatterJob* job, Table x, const void* weights, Arena* arena) noexcept nogil:
+    job.table, job.rows, job.weights = x, span(0, x.rows), no_weights()
+    job.left = job.right = span(0, x.cols)
+    job.weights.data, job.weights.stride, job.weights.kind = <const char*>weights, kind_size(x.kind), x.kind
+    job.moments = moments_at(<double*>take(arena, moments_size(x.cols, False) * sizeof(double)), x.cols, False)
+    return double_kernels.scatter(job, arena)
+
+
+cdef int _covariance(Table x, const void* weights, double ddof, double* mean, void* out, Arena arena) noexcept nogil:
+    if x.data == NULL or out == NULL or x.rows < 0 or not (isfinite(ddof) and ddof >= 0):
+        return BAD_ARGUMENT
+    if not 1 <= x.cols <= LARGEST_ORDER or x.row_stride < x.cols * x.col_stride:
+        return BAD_ARGUMENT
+    cdef ScatterJob job
+    cdef int status = _scatter(&job, x, weights, &arena)
+    if status != kernel.OK:
+        return _public(status)
+    if not enough_rows(job.moments.weight[0], ddof):
+        return TOO_FEW_ROWS
+    cdef Py_ssize_t c
+    for c in range(x.cols if mean != NULL else 0):
+        mean[c] = job.moments.anchor[c] + job.moments.remainder[c]
+    cdef Units units
+    units.center, units.divisor, units.factor = True, job.moments.weight[0] - ddof, NULL
+    return _public(solvers.write_matrix(&job.moments, &units, False, <char*>out, x.kind == F32))
+
+
+cdef int _solve(Table a, Py_ssize_t k, void* values, void* vectors, Arena* arena) noexcept nogil:
+    cdef StackJob job
+    memset(&job, 0, sizeof(job))
+    job.stack.item, job.stack.ndim, job.items, job.count = a, 1, span(0, 1), k
+    job.method, job.triangle = kernel.AUTO, kernel.BOTH
+    job.results.single, job.results.values, job.results.axes = a.kind == F32, <char*>values, <char*>vectors
+    return solvers.eigen_stack(&job, arena)
+
+
+cdef int _eigh(Table a, Py_ssize_t k, void* values, void* vectors, Arena arena) noexcept nogil:
+    if a.data == NULL or values == NULL or not 1 <= k <= a.rows <= LARGEST_ORDER:
+        return BAD_ARGUMENT
+    cdef int status = _public(_solve(a, k, values, vectors, &arena))
+    cdef Py_ssize_t i
+    for i in range(k if status == OK else 0):
+        if not isfinite((<float*>values)[i] if a.kind == F32 else (<double*>values)[i]):
+            return NOT_FINITE
+    return status
+
+
+cdef int _multiply(Table x, Table components, const double* mean, Table z, bint projects, Arena* arena) noexcept nogil:
+    cdef ProductJob job
+    if x.rows == 0:
+        return kernel.OK
+    if projects:
+        job = plain_job(x, transposed(components), <char*>z.data, z.row_stride)
+        job.left_centering.anchor = mean
+    else:
+        job = plain_job(z, components, <char*>x.data, x.row_stride)
+        job.restore.anchor = mean
+    return (single_kernels if x.kind == F32 else double_kernels).product(&job, arena)
+
+
+cdef int _affine(
+    Table x, const void* components, Py_ssize_t k, const double* mean, const void* z, bint projects, Arena arena
+) noexcept nogil:
+    if components == NULL or (x.rows != 0 and (x.data == NULL or z == NULL)):
+        return BAD_ARGUMENT
+    if x.rows < 0 or x.cols < 1 or k < 1 or x.row_stride < x.cols * x.col_stride:
+        return BAD_ARGUMENT
+    cdef Table basis = _rows(components, x.kind, k, x.cols, x.cols)
+    return _public(_multiply(x, basis, mean, _rows(z, x.kind, x.rows, k, k), projects, &arena))
+
+
+cdef Py_ssize_t _affine_workspace(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k, bint projects) noexcept nogil:
+    if n < 0 or d < 1 or k < 1:
+        return -1
+    cdef Arena arena
+    cdef Table x, z
+    cdef double mean
+    cdef size_t most = 0
+    cdef int variant, kind
+    for variant in range(4):  # the precision and the mean both bear on which kernel runs
+        arena, kind = _measuring_arena(), F32 if variant & 1 else F64
+        x, z = _rows(NULL, kind, n, d, d), _rows(NULL, kind, n, k, k)
+        _multiply(x, _rows(NULL, kind, k, d, d), &mean if variant & 2 else NULL, z, projects, &arena)
+        most = max(most, arena.used)
+    return most
+
+
+cdef Py_ssize_t covariance_workspace(Py_ssize_t d) noexcept nogil:
+    if not 1 <= d <= LARGEST_ORDER:
+        return -1
+    cdef Arena arena = _measuring_arena()
+    cdef ScatterJob job
+    cdef double weights
+    _scatter(&job, _rows(NULL, F64, MANY_ROWS, d, d), &weights, &arena)
+    return arena.used
+
+
+cdef Py_ssize_t eigh_workspace(Py_ssize_t d) noexcept nogil:
+    if not 1 <= d <= LARGEST_ORDER:
+        return -1
+    cdef Arena arena = _measuring_arena()
+    cdef double results
+    _solve(_rows(NULL, F64, d, d, d), d, &results, &results, &arena)
+    return arena.used
+
+
+cdef Py_ssize_t project_workspace(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k) noexcept nogil:
+    return _affine_workspace(n, d, k, True)
+
+
+cdef Py_ssize_t reconstruct_workspace(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k) noexcept nogil:
+    return _affine_workspace(n, d, k, False)
+
+
+cdef int covariance_f64(
+    const double* x, Py_ssize_t n, Py_ssize_t d, Py_ssize_t stride, const double* weights, double ddof,
+    double* mean, double* out, void* work, Py_ssize_t work_size,
+) noexcept nogil:
+    return _covariance(_rows(x, F64, n, d, stride), weights, ddof, mean, out, _arena(work, work_size))
+
+
+cdef int covariance_f32(
+    const float* x, Py_ssize_t n, Py_ssize_t d, Py_ssize_t stride, const float* weights, double ddof,
+    double* mean, float* out, void* work, Py_ssize_t work_size,
+) noexcept nogil:
+    return _covariance(_rows(x, F32, n, d, stride), weights, ddof, mean, out, _arena(work, work_size))
+
+
+cdef int eigh_f64(
+    const double* a, Py_ssize_t d, Py_ssize_t k, double* values, double* vectors, void* work, Py_ssize_t work_size,
+) noexcept nogil:
+    return _eigh(_rows(a, F64, d, d, d), k, values, vectors, _arena(work, work_size))
+
+
+cdef int eigh_f32(
+    const float* a, Py_ssize_t d, Py_ssize_t k, float* values, float* vectors, void* work, Py_ssize_t work_size,
+) noexcept nogil:
+    return _eigh(_rows(a, F32, d, d, d), k, values, vectors, _arena(work, work_size))
+
+
+cdef int project_f64(
+    const double* x, Py_ssize_t n, Py_ssize_t d, Py_ssize_t stride, const double* components, Py_ssize_t k,
+    const double* mean, double* z, void* work, Py_ssize_t work_size,
+) noexcept nogil:
+    return _affine(_rows(x, F64, n, d, stride), components, k, mean, z, True, _arena(work, work_size))
+
+
+cdef int project_f32(
+    const float* x, Py_ssize_t n, Py_ssize_t d, Py_ssize_t stride, const float* components, Py_ssize_t k,
+    const double* mean, float* z, void* work, Py_ssize_t work_size,
+) noexcept nogil:
+    return _affine(_rows(x, F32, n, d, stride), components, k, mean, z, True, _arena(work, work_size))
+
+
+cdef int reconstruct_f64(
+    const double* z, Py_ssize_t n, Py_ssize_t d, Py_ssize_t stride, const double* components, Py_ssize_t k,
+    const double* mean, double* x, void* work, Py_ssize_t work_size,
+) noexcept nogil:
+    return _affine(_rows(x, F64, n, d, stride), components, k, mean, z, False, _arena(work, work_size))
+
+
+cdef int reconstruct_f32(
+    const float* z, Py_ssize_t n, Py_ssize_t d, Py_ssize_t stride, const float* components, Py_ssize_t k,
+    const double* mean, float* x, void* work, Py_ssize_t work_size,
+) noexcept nogil:
+    return _affine(_rows(x, F32, n, d, stride), components, k, mean, z, False, _arena(work, work_size))
