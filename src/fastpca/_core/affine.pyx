@@ -125,7 +125,7 @@ cdef class Affine:
             self.explain(rows, self.components, self.centering and self.centering[0])
             if single:
                 self.convert_into(rows, out, False)  # a float32 intermediate may have overflowed
-            if not single or not np.isfinite(out).all():
+            if not np.isfinite(out).all():
                 warn_overflow("project" if self.projects else "reconstruct")
         return out
 
@@ -185,7 +185,8 @@ cdef class Affine:
             results[...] = plan.constant_result()
         elif results.size and any(spread(plan, plan.tasks)):
             self.explain(rows, components, self.centering and self.centering[0] if means is None else means)
-            warn_overflow("project" if self.projects else "reconstruct")
+            if not np.isfinite(results).all():
+                warn_overflow("project" if self.projects else "reconstruct")
         if out is None or results is out:
             return results
         out[...] = results

@@ -8,8 +8,16 @@ if host_machine.cpu_family() == 'x86_64'
   endforeach
 endif
 
-# Tiles stay in registers only if every `inline` function really is.
+# Tiles stay in registers only if every `inline` function is inlined and no other is, and if the loops that clear
+# them do not become string instructions.
 inlining = ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-Wno-unused-function', '-Wno-psabi']
+inlining += meson.get_compiler('c').get_supported_arguments(
+  '-fno-inline-functions',
+  '-fno-inline-functions-called-once',
+  '-fno-inline-small-functions',
+  '-fno-tree-loop-distribute-patterns',
+  '-mstringop-strategy=libcall',
+)
 
 foreach variant, flags : variants
   foreach precision, defines : {'single': ['-DFASTPCA_SINGLE'], 'double': []}

@@ -7,7 +7,7 @@
 # After Goto and van de Geijn, "Anatomy of high-performance matrix multiplication" (2008).
 
 cdef enum:
-    ROW_GROUP = 8  # rows read side by side; more would overflow an L1 set at power-of-two strides
+    ROW_GROUP = 16  # rows read side by side, a strip at a time
     STAGE = 4 * STRIP * 4  # length of the lines held on the stack while they are transposed
 
 # A Centering of some columns in the working precision, padded to whole vectors.
@@ -24,7 +24,6 @@ cdef struct Panel:
 # Evenly spaced lines of the source. Their elements are columns if `along_row`, else rows of one column.
 cdef struct Lines:
     const char* data
-    const char* end
     Py_ssize_t count, length, line_stride, stride
     int kind
     bint along_row
@@ -143,47 +142,48 @@ cdef inline void _copy_column(int kind, const Lines* lines, Frame frame, Panel p
         _copy_elements(lines, frame, panel, span(0, 1), whole * LANES)
 
 
-cdef inline void _copy_row_group(
-    int kind, const Lines* lines, Frame frame, Panel panel, Py_ssize_t first, Py_ssize_t rows
+cdef inline void _copy_strip(
+    int kind, int vectors, const Lines* lines, Frame frame, const Panel* panel, Span rows, Py_ssize_t col
 ) noexcept nogil:
-    cdef Py_ssize_t r, v, length = lines.length, stride = lines.line_stride, vectors = vectors_in(length)
-    cdef const char* source = lines.data + first * stride
-    cdef real* target
-    cdef vec high, low, scale
-    # A row's last vector takes in what follows it in memory, and masks that off, unless nothing follows.
-    if source + max((rows - 1) * stride, 0) + vectors * LANES * kind_size(kind) > lines.end:
-        vectors = length // LANES
+    cdef vec high[STRIP_VECTORS]
+    cdef vec low[STRIP_VECTORS]
+    cdef vec scale[STRIP_VECTORS]
+    cdef vec value
+    cdef Py_ssize_t _row, v, stride = lines.line_stride, step = panel.line_step
+    cdef mask inside = first_lanes(min(lines.length - col - (vectors - 1) * LANES, <Py_ssize_t>LANES))
+    cdef const char* source = lines.data + rows.start * stride + col * kind_size(kind)
+    cdef real* target = panel_at(panel, col) + rows.start * step
     for v in range(vectors):
-        high = load(frame.high + v * LANES)
-        low = load(frame.low + v * LANES)
-        scale = load(frame.scale + v * LANES)
-        target = panel_at(&panel, v * LANES) + first * panel.line_step
-        if (v + 1) * LANES <= length:
-            for r in range(rows):
-                store(target + r * panel.line_step, (load_minus(source + r * stride, kind, high) - low) * scale)
-        else:
-            for r in range(rows):
-                store(
-                    target + r * panel.line_step,
-                    keep(first_lanes(length % LANES), (load_minus(source + r * stride, kind, high) - low) * scale),
-                )
-        source += LANES * kind_size(kind)
-    if vectors * LANES < length:
-        _copy_elements(lines, frame, panel, span(first, rows), vectors * LANES)
+        high[v] = load(frame.high + col + v * LANES)
+        low[v] = load(frame.low + col + v * LANES)
+        scale[v] = load(frame.scale + col + v * LANES)
+    for _row in range(rows.count):
+        for v in range(vectors):
+            value = (load_minus(source + v * LANES * kind_size(kind), kind, high[v]) - low[v]) * scale[v]
+            store(target + v * LANES, keep(inside, value) if v == vectors - 1 else value)
+        source += stride
+        target += step
+
+
+cdef inline void _copy_rows(int kind, const Lines* lines, Frame frame, const Panel* panel) noexcept nogil:
+    cdef Py_ssize_t col, length = lines.length
+    cdef Span whole = span(0, lines.count), rows = first_block(whole, ROW_GROUP if length > STRIP else whole.count)
+    while rows.count:
+        for col from 0 <= col < length by STRIP:
+            if length - col > 2 * LANES:
+                _copy_strip(kind, 3, lines, frame, panel, rows, col)
+            elif length - col > LANES:
+                _copy_strip(kind, 2, lines, frame, panel, rows, col)
+            else:
+                _copy_strip(kind, 1, lines, frame, panel, rows, col)
+        rows = next_block(whole, rows)
 
 
 cdef inline void _copy_vectors(int kind, const Lines* lines, Frame frame, Panel panel) noexcept nogil:
-    cdef Py_ssize_t first = 0
-    if not has_vector_load(kind):
-        return
-    if not lines.along_row:
+    if has_vector_load(kind) and lines.along_row:
+        _copy_rows(kind, lines, frame, &panel)
+    elif has_vector_load(kind):
         _copy_column(kind, lines, frame, panel)
-        return
-    while first + ROW_GROUP <= lines.count:
-        _copy_row_group(kind, lines, frame, panel, first, ROW_GROUP)
-        first += ROW_GROUP
-    if first < lines.count:
-        _copy_row_group(kind, lines, frame, panel, first, lines.count - first)
 
 
 cdef void copy_lines(const Lines* lines, Frame frame, Panel panel) noexcept nogil:
@@ -233,6 +233,14 @@ cdef inline bint stored_by_rows(const Table* table) noexcept nogil:
     return table.rows == 1 or table.cols == 1 or llabs(table.col_stride) <= llabs(table.row_stride)
 
 
+cdef inline void _copy_some_rows(Lines lines, Span rows, Py_ssize_t length, Frame frame, Panel panel) noexcept nogil:
+    lines.data += rows.start * lines.line_stride
+    panel.data += rows.start * panel.line_step
+    lines.count, lines.length = rows.count, length
+    if rows.count and length:
+        copy_lines(&lines, frame, panel)
+
+
 cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
     """Into a panel whose lines run the way the table is stored."""
     cdef Lines lines
@@ -243,14 +251,25 @@ cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Pan
             panel.data += panel.line_step
         return
     lines.data = table.data + rows.start * table.row_stride + cols.start * table.col_stride
-    lines.end = table.end
     lines.count = rows.count
     lines.length = cols.count
     lines.line_stride = table.row_stride
     lines.stride = table.col_stride if table.cols > 1 else kind_size(table.kind)
     lines.kind = table.kind
     lines.along_row = True
-    copy_lines(&lines, frame, panel)
+    # A row's last vector takes in what follows it in memory, and masks that off. At the table's end nothing does.
+    cdef Py_ssize_t reach = vectors_in(cols.count) * LANES * lines.stride, unsafe = 0
+    cdef const char* top = lines.data + max((rows.count - 1) * lines.line_stride, 0)
+    while unsafe < rows.count and cols.count % LANES and top - unsafe * llabs(lines.line_stride) + reach > table.end:
+        unsafe += 1
+    if unsafe == 0 or lines.stride != kind_size(table.kind):
+        copy_lines(&lines, frame, panel)
+        return
+    cdef Span last = span(rows.count - unsafe if lines.line_stride > 0 else 0, unsafe)
+    cdef Py_ssize_t skipped = 0 if lines.line_stride > 0 else unsafe
+    _copy_some_rows(lines, span(skipped, rows.count - unsafe), cols.count, frame, panel)
+    _copy_some_rows(lines, last, cols.count // LANES * LANES, frame, panel)
+    _copy_elements(&lines, frame, panel, last, cols.count // LANES * LANES)
 
 
 cdef inline void _transpose_stage(

@@ -2,7 +2,7 @@
 #
 # Projection centres the left table and reconstruction restores the mean of the result; the transposed products
 # of the Gram and Krylov routes centre the right one. A panel of the right table is packed once, and blocks of
-# the left one pass by it. The status is NOT_FINITE if any result is, so inputs need no check of their own.
+# the left one pass by it. The status is NOT_FINITE if a sum of results is, so inputs need no check of their own.
 
 cdef enum:
     RIGHT_PANEL_BYTES = 256 * 1024  # half of a small L2
@@ -12,79 +12,110 @@ cdef enum:
     STREAMED_DEPTH = 48  # when few rows pass by it, the right table is what comes from memory
     TALL_TILE = 2 * TILE_ROWS  # a one-vector tile needs more rows to keep the multipliers busy
 
-# Where a block of results goes.
+# Where a block of results goes, and the two parts of the mean that is added to it.
 cdef struct Target:
     char* out
     Py_ssize_t stride, rows, cols
-    Frame restore
-    bint accumulate, last  # add to what is there; restore the mean
+    const real* high
+    const real* low
+    bint accumulate
 
 
-cdef inline vec _finish(const Target* target, vec value, Py_ssize_t row, Py_ssize_t col) noexcept nogil:
-    cdef real* out = <real*>(target.out + row * target.stride) + col
-    cdef Py_ssize_t c, count = target.cols - col
-    cdef real previous[LANES]
-    value = value * load(target.restore.scale + col)
-    if target.accumulate:
-        if count >= LANES:
-            value = value + load(out)
-        else:
-            for c in range(LANES):
-                previous[c] = out[c] if c < count else 0
-            value = value + load(previous)
-    if target.last:
-        value = (value + load(target.restore.low + col)) + load(target.restore.high + col)
-    if count >= LANES:
-        store(out, value)
-    else:
-        store_first(out, value, count)
-    return value
+cdef vec _finish_edge(vec* sums, int rows, int vectors, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    cdef Target to = target[0]
+    cdef Py_ssize_t r, v, c, count
+    cdef vec value, high, low, total = splat(0)
+    cdef real* out
+    for v in range(vectors):
+        count = to.cols - j - v * LANES
+        high, low = load(to.high + j + v * LANES), load(to.low + j + v * LANES)
+        for r in range(min(<Py_ssize_t>rows, to.rows - i)):
+            out = <real*>(to.out + (i + r) * to.stride) + j + v * LANES
+            if to.accumulate and count >= LANES:
+                sums[r * vectors + v] = sums[r * vectors + v] + load(out)
+            elif to.accumulate:
+                for c in range(count):
+                    (<real*>&sums[r * vectors + v])[c] += out[c]
+            value = (sums[r * vectors + v] + low) + high
+            total = total + value
+            if count >= LANES:
+                store(out, value)
+            else:
+                store_first(out, value, count)
+    return total
 
 
 cdef inline vec _product_tile(
-    int rows, int vectors, Operands operands, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j
+    int rows, int vectors, const Operands* operands, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
-    """Returns zeros, or NaN if a result is not finite."""
+    """Returns a sum of the results."""
     cdef vec sums[TILE_VECTORS]
-    cdef vec flaws[STRIP_VECTORS]
+    cdef vec spilled[TILE_VECTORS]
+    cdef vec high, low, total = splat(0)
     cdef int r, v
-    tile(rows, vectors, operands, ahead, sums)
-    for v in range(STRIP_VECTORS):
-        flaws[v] = splat(0)
-    for r in range(rows):
-        if i + r < target.rows:
+    tile(rows, vectors, operands[0], ahead, sums)
+    if i + rows > target.rows or j + vectors * LANES > target.cols:
+        for v in range(rows * vectors):
+            spilled[v] = sums[v]
+        return _finish_edge(spilled, rows, vectors, target, i, j)
+
+    cdef Py_ssize_t stride = target.stride
+    cdef char* out = target.out + i * stride + j * sizeof(real)
+    if target.accumulate:
+        for r in range(rows):
             for v in range(vectors):
-                flaws[v] = flaws[v] + _finish(target, sums[r * vectors + v], i + r, j + v * LANES) * splat(0)
-    return flaws[0] + flaws[1] + flaws[2]
+                sums[r * vectors + v] = sums[r * vectors + v] + load(out + r * stride + v * sizeof(vec))
+    for v in range(vectors):
+        high, low = load(target.high + j + v * LANES), load(target.low + j + v * LANES)
+        for r in range(rows):
+            sums[r * vectors + v] = (sums[r * vectors + v] + low) + high
+    for r in range(rows):
+        for v in range(vectors):
+            store(out + r * stride + v * sizeof(vec), sums[r * vectors + v])
+            if v * sizeof(vec) % CACHE_LINE == 0:
+                prefetch(out + (r + 2 * rows) * stride + v * sizeof(vec))
+    for v in range(vectors):
+        for r in range(1, rows):
+            sums[v] = sums[v] + sums[r * vectors + v]
+        total = total + sums[v] if v else sums[v]
+    return total
+
+
+# Each shape is a function of its own, so that nothing else competes for the registers.
+cdef vec _wide_tile(const Operands* at, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return _product_tile(TILE_ROWS, 3, at, ahead, target, i, j)
+
+
+cdef vec _pair_tile(const Operands* at, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return _product_tile(TILE_ROWS, 2, at, ahead, target, i, j)
+
+
+cdef vec _tall_tile(const Operands* at, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return _product_tile(TALL_TILE, 1, at, ahead, target, i, j)
 
 
 cdef bint _multiply_panels(
-    const Panel* left, const Panel* right, Py_ssize_t depth, Target target, Ahead* ahead
+    const Panel* left, const Panel* right, Py_ssize_t depth, const Target* target, Ahead* ahead
 ) noexcept nogil:
-    cdef Operands operands
+    cdef Operands at
     cdef Py_ssize_t i, j, vectors
     cdef vec flaws = splat(0)
-    operands.left_row_step = 1 if left.transposed else left.line_step
-    operands.left_step = left.line_step if left.transposed else 1
-    operands.right_step = right.line_step
-    operands.depth = depth
-    if target.cols <= LANES:
-        operands.right = right.data
-        for i from 0 <= i < target.rows by TALL_TILE:
-            operands.left = left.data + i * operands.left_row_step
-            flaws = flaws + _product_tile(TALL_TILE, 1, operands, ahead, &target, i, 0)
-        return lane_sum(flaws) == 0
+    at.left_row_step = 1 if left.transposed else left.line_step
+    at.left_step = left.line_step if left.transposed else 1
+    at.right_step = right.line_step
+    at.depth = depth
     for i from 0 <= i < target.rows by TILE_ROWS:
-        operands.left = left.data + i * operands.left_row_step
+        at.left = left.data + i * at.left_row_step
+        at.right = right.data
         for j from 0 <= j < target.cols by STRIP:
-            operands.right = panel_at(right, j)
             vectors = vectors_in(target.cols - j)
             if vectors >= 3:
-                flaws = flaws + _product_tile(TILE_ROWS, 3, operands, ahead, &target, i, j)
+                flaws = flaws + splat(0) * _wide_tile(&at, ahead, target, i, j)
             elif vectors == 2:
-                flaws = flaws + _product_tile(TILE_ROWS, 2, operands, ahead, &target, i, j)
-            else:
-                flaws = flaws + _product_tile(TILE_ROWS, 1, operands, ahead, &target, i, j)
+                flaws = flaws + splat(0) * _pair_tile(&at, ahead, target, i, j)
+            elif i % TALL_TILE == 0:
+                flaws = flaws + splat(0) * _tall_tile(&at, ahead, target, i, j)
+            at.right += right.strip_step
     return lane_sum(flaws) == 0
 
 
@@ -126,14 +157,15 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef real* right_data = take_reals(arena, strip_panel_size(size.depth, size.cols))
     cdef Frame left_frame = take_frame(arena, size.depth), right_frame = take_frame(arena, size.cols)
     cdef Target target
-    target.restore = take_frame(arena, size.cols)
+    cdef Frame restore = take_frame(arena, size.cols)
+    cdef real* zeros = take_reals(arena, size.cols)
     target.stride = job.out_stride
     if exhausted(arena):
         return NEEDS_WORKSPACE
     if size.rows < padded_rows:
         memset(left.data, 0, left_size * sizeof(real))  # stale bits could be subnormal, which is slow
 
-    cdef Py_ssize_t steps
+    cdef Py_ssize_t c, steps
     cdef Span rows, inner, cols = first_block(job.cols, size.cols), whole = job.terms
     cdef Table plain = strided_table(NULL, NATIVE, 1, 1, 0, 0)
     cdef Panel right
@@ -141,7 +173,10 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef bint finite = True
     while cols.count:
         fill_frame(right_frame, &job.right, &job.right_centering, cols)
-        fill_frame(target.restore, &plain, &job.restore, cols)
+        fill_frame(restore, &plain, &job.restore, cols)
+        for c from 0 <= c < cols.count by LANES:
+            store(right_frame.scale + c, load(right_frame.scale + c) * load(restore.scale + c))
+            store(zeros + c, splat(0))
         right = strip_panel(right_data, size.depth, cols.count, False)
         target.cols = cols.count
         inner = first_block(whole, size.depth)
@@ -149,7 +184,9 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
             fill_frame(left_frame, &job.left, &job.left_centering, inner)
             pack(&job.right, inner, cols, right_frame, right)
             target.accumulate = job.accumulate or inner.start > whole.start
-            target.last = job.restore.anchor != NULL and next_block(whole, inner).count == 0
+            target.high = target.low = zeros
+            if next_block(whole, inner).count == 0:
+                target.high, target.low = restore.high, restore.low
             steps = round_up(inner.count, BEAT) * (padded_rows // TALL_TILE)
             if cols.count > LANES:
                 steps *= 2 * ((cols.count + STRIP - 1) // STRIP)
@@ -163,7 +200,7 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
                     ahead = look_ahead(&job.left, rows, inner, steps)
                 else:
                     ahead = look_ahead(&job.right, next_block(whole, inner), cols, steps)
-                finite &= _multiply_panels(&left, &right, inner.count, target, &ahead)
+                finite &= _multiply_panels(&left, &right, inner.count, &target, &ahead)
             inner = next_block(whole, inner)
         cols = next_block(job.cols, cols)
     return OK if finite else NOT_FINITE

@@ -31,20 +31,21 @@ cdef inline void tile(int rows, int vectors, Operands at, Ahead* ahead, vec* sum
     """`rows` and `vectors` must be constants, so that `sums`, rows x vectors, stays in registers."""
     cdef vec odd_sums[FEW_SUMS]
     cdef bint split = rows * vectors <= FEW_SUMS
-    cdef Py_ssize_t i, pairs, remaining = at.depth
+    cdef Py_ssize_t i, steps, remaining = at.depth
     for i in range(rows * vectors):
         sums[i] = splat(0)
     for i in range(FEW_SUMS):
         odd_sums[i] = splat(0)
-    while remaining > 1:
+    while remaining:
         fetch_ahead(ahead)
-        pairs = min(remaining, <Py_ssize_t>BEAT) >> 1
-        remaining -= 2 * pairs
-        for i in range(pairs):
+        steps = min(remaining, <Py_ssize_t>BEAT)
+        remaining -= steps
+        while steps:
             _tile_step(rows, vectors, &at, sums)
-            _tile_step(rows, vectors, &at, &odd_sums[0] if split else sums)
-    if remaining:
-        _tile_step(rows, vectors, &at, sums)
+            steps -= 1
+            if split and steps:
+                _tile_step(rows, vectors, &at, odd_sums)
+                steps -= 1
     if split:
         for i in range(rows * vectors):
             sums[i] = sums[i] + odd_sums[i]
