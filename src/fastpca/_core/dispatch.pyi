@@ -1,0 +1,2 @@
+available: list[str]
+instruction_set: str

@@ -1,0 +1,43 @@
+from typing import Any
+
+import numpy as np
+
+from fastpca._core.tables import Centering
+
+class Tally:
+    data: np.ndarray
+    product_error: float
+    d: int
+    weight: float
+    anchor: np.ndarray
+    remainder: np.ndarray
+    scale: np.ndarray
+    rounded: np.ndarray
+    scatter: np.ndarray
+    @staticmethod
+    def empty(d: int, diagonal: bool = False) -> Tally: ...
+    def copy(self) -> Tally: ...
+    def take(self, columns: Any) -> Tally: ...
+    def merge(self, other: Tally, decay: float = 1) -> Tally: ...
+    def divisor(self, ddof: float, weighted: bool) -> float: ...
+    def covariance(self, divisor: float, single: bool) -> np.ndarray: ...
+    def correlation(self, single: bool) -> np.ndarray: ...
+
+class Scaling:
+    tally: Tally
+    total: float
+    constant_count: int
+    single: bool
+    factor: np.ndarray
+    variance: np.ndarray
+    floor: np.ndarray
+    exponent: int
+    divisor: float
+    center: bool
+    eps: float
+    centering: Centering
+    def __init__(self, tally: Tally, divisor: float, single: bool, center: bool, standardize: bool) -> None: ...
+    def mean(self) -> tuple[np.ndarray, np.ndarray]: ...
+    def matrix(self) -> np.ndarray: ...
+
+def unbiased_fading_divisor(weight: float, squared_weights: float) -> float: ...
