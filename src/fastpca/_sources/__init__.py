@@ -10,9 +10,10 @@ import numpy as np
 from fastpca._core.tables import as_array
 from fastpca._sources.base import Source, row_weights
 from fastpca._sources.dense import ArraySource, DiskSource, MaskedSource
+from fastpca._sources.names import column_names, positions_of
 from fastpca._sources.targets import is_on_disk
 
-__all__ = ["Source", "as_source", "as_table_or_source", "is_sparse"]
+__all__ = ["Source", "as_source", "as_table_or_source", "is_sparse", "names_of"]
 
 _FRAME_TYPES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
 
@@ -26,24 +27,52 @@ def is_sparse(value: Any) -> bool:
     return _is_a(value, "scipy.sparse", "sparray") or _is_a(value, "scipy.sparse", "spmatrix")
 
 
+def _frame_library(value: Any) -> str | None:
+    for module, name in _FRAME_TYPES:
+        if _is_a(value, module, name):
+            return module
+    return None
+
+
+def names_of(value: Any) -> tuple[Any, ...] | None:
+    """The column names of a dataframe, or of a pandas Series that is one row and has labels."""
+    if _is_a(value, "pandas", "Series"):
+        return None if _is_a(value.index, "pandas", "RangeIndex") else tuple(value.index.tolist())
+    return column_names(value) if _frame_library(value) else None
+
+
+def _named_row(row: Any, names: tuple[Any, ...], name: str) -> np.ndarray:
+    """A pandas Series. Its default index stands for positions, unless the names are those very numbers."""
+    values, labels = as_array(row, name), tuple(row.index.tolist())
+    if _is_a(row.index, "pandas", "RangeIndex") and set(labels) != set(names):
+        return values
+    return values[positions_of(names, labels, name)]
+
+
 def as_table_or_source(
     X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None, name: str = "X"
 ) -> np.ndarray | Source:
     """A `Source` for what must be read in blocks, and otherwise an array of any shape, without the weights.
 
-    A table with column names is read in the order of `names`, if that is given.
+    A table with column names is read in the order of `names`, if that is given. A `Source` is returned as it is.
     """
     source: Source
     if type(X) is np.ndarray or type(X) is list:
         return as_array(X, name)
+    if isinstance(X, Source):
+        return X
     if is_sparse(X):
         from fastpca._sources.sparse import SparseSource
 
         source = SparseSource(X.reshape(1, -1) if X.ndim == 1 else X)
-    elif any(_is_a(X, *frame_type) for frame_type in _FRAME_TYPES):
+    elif library := _frame_library(X):
         from fastpca._sources.frames import FrameSource
 
-        source = FrameSource(X, names)
+        source = FrameSource(X, library, names, name)
+    elif names is not None and _is_a(X, "pandas", "Series"):
+        return _named_row(X, names, name)
+    elif _is_a(X, "polars", "LazyFrame"):
+        raise TypeError(f"{name} is a LazyFrame; collect it, or pass its batches to partial_fit")
     elif _is_a(X, "dask.array", "Array"):
         from fastpca._sources.dask import DaskSource
 

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 _LISTED = 10
+
+
+def column_names(frame: Any) -> tuple[Any, ...]:
+    """Of a pandas, Polars or PyArrow table. Those of pandas may be anything hashable, such as a MultiIndex's tuples."""
+    labels = frame.schema.names if hasattr(type(frame), "num_columns") else frame.columns
+    return tuple(labels if isinstance(labels, list) else labels.tolist())
 
 
 def _listed(names: list[Any]) -> str:
@@ -13,12 +20,26 @@ def _listed(names: list[Any]) -> str:
     return ", ".join(map(repr, names[:_LISTED])) + more
 
 
-def positions_of(wanted: Sequence[Any], present: Sequence[Any]) -> list[int]:
+def _keys(names: Sequence[Any]) -> list[Any]:
+    """pandas allows NaN as a name, and it does not equal itself."""
+    return [None if isinstance(name, float) and name != name else name for name in names]  # noqa: PLR0124
+
+
+def positions_of(wanted: Sequence[Any], present: Sequence[Any], name: str = "X") -> list[int]:
     """Where each wanted name stands among those present, which must be the same names."""
-    places, known = {name: place for place, name in enumerate(present)}, set(wanted)
-    missing = [name for name in wanted if name not in places]
-    extra = [name for name in present if name not in known]
+    wanted, present = _keys(wanted), _keys(present)
+    if wanted == present:
+        return list(range(len(wanted)))
+    places, known = {label: place for place, label in enumerate(present)}, set(wanted)
+    missing = [label for label in wanted if label not in places]
+    extra = [label for label in present if label not in known]
     if missing or extra:
-        faults = [f"{what}: {_listed(names)}" for what, names in (("missing", missing), ("extra", extra)) if names]
-        raise ValueError(f"the columns of X differ from those seen before; {'; '.join(faults)}")
-    return [places[name] for name in wanted]
+        faults = [f"{what}: {_listed(labels)}" for what, labels in (("missing", missing), ("extra", extra)) if labels]
+        raise ValueError(f"the columns of {name} differ from those seen before; {'; '.join(faults)}")
+    if max(len(wanted), len(present)) > len(known):
+        repeated = [label for label, count in (Counter(wanted) | Counter(present)).items() if count > 1]
+        raise ValueError(
+            f"the columns of {name} are not in the order seen before, and cannot be matched by name, because these "
+            f"names are repeated: {_listed(repeated)}"
+        )
+    return [places[label] for label in wanted]

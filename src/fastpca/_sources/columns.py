@@ -1,0 +1,111 @@
+"""The columns of each dataframe library as NumPy sees them: views where possible, else converted slice by slice.
+
+Each library's own accessors are used. A layer over them costs 12 to 33 microseconds a column, and hides the chunks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastpca._core.tables import as_array
+
+_DOUBLE = np.dtype(np.float64)
+
+
+class Converted:
+    """A column that is not one NumPy array. `dtype` is a narrow float exactly if every slice is."""
+
+    def __init__(
+        self, values: Any, convert: Callable[[Any], np.ndarray], dtype: np.dtype, chunks: Sequence[int] = ()
+    ) -> None:
+        self.values, self.convert, self.dtype, self.chunks = values, convert, dtype, chunks
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.convert(self.values[rows])
+
+
+Column = np.ndarray | Converted
+
+
+def _not_numbers(label: Any, name: str, dtype: Any) -> TypeError:
+    return TypeError(f"column {label!r} of {name} must hold real numbers, not {dtype}; drop it or encode it")
+
+
+def _arrow_slice(part: Any) -> np.ndarray:
+    import pyarrow as pa
+
+    if pa.types.is_decimal(part.type):
+        part = part.cast(pa.string())  # the direct cast is not correctly rounded
+    if not pa.types.is_floating(part.type) and (part.null_count or not pa.types.is_primitive(part.type)):
+        part = part.cast(pa.float64(), safe=False)
+    return np.asarray(part)
+
+
+def _arrow_column(column: Any, label: Any, name: str) -> Column:
+    import pyarrow as pa
+
+    kind, types = column.type, pa.types
+    plain = types.is_floating(kind) or types.is_integer(kind)
+    if not (plain or types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind)):
+        raise _not_numbers(label, name, kind)
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    if plain and len(chunks) == 1 and not column.null_count:
+        return chunks[0].to_numpy()
+    dtype = np.dtype(f"f{kind.bit_width // 8}") if types.is_floating(kind) else _DOUBLE
+    return Converted(column, _arrow_slice, dtype, [len(chunk) for chunk in chunks])
+
+
+def _arrow_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column]:
+    return [_arrow_column(column, label, name) for column, label in zip(frame.columns, labels, strict=True)]
+
+
+def _polars_slice(part: Any, native: bool) -> np.ndarray:
+    return (part if native and (part.dtype.is_float() or not part.null_count()) else part.cast(float)).to_numpy()
+
+
+def _polars_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column]:
+    import polars as pl
+
+    plain = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
+    columns: list[Column] = []
+    for column, kind, label in zip(frame.get_columns(), frame.dtypes, labels, strict=True):
+        if type(kind) in plain and column.n_chunks() == 1 and not column.null_count():
+            columns.append(column.to_numpy())
+        elif kind.is_numeric() or kind in (pl.Boolean, pl.Null):
+            dtype = column[:0].to_numpy().dtype if kind.is_float() and kind != pl.Float64 else _DOUBLE
+            convert = partial(_polars_slice, native=type(kind) in plain or kind.is_float())
+            columns.append(Converted(column, convert, dtype, column.chunk_lengths()))
+        else:
+            raise _not_numbers(label, name, kind)
+    return columns
+
+
+def _pandas_slice(part: Any, dtype: np.dtype) -> np.ndarray:
+    if part.isna().any():
+        return part.to_numpy(dtype if dtype.kind == "f" else _DOUBLE, na_value=np.nan)
+    return part.to_numpy(dtype)
+
+
+def _pandas_column(column: Any, label: Any, name: str) -> Column:
+    kind = column.dtype
+    if isinstance(kind, np.dtype):
+        if kind.kind in "biuf":
+            return column.to_numpy()
+        if kind.kind == "O":
+            return Converted(column.to_numpy(), partial(as_array, name=f"column {label!r} of {name}"), _DOUBLE)
+    elif hasattr(kind, "pyarrow_dtype"):
+        return _arrow_column(column.array.__arrow_array__(), label, name)
+    elif kind.kind in "biuf":  # nullable or sparse
+        return Converted(column.array, partial(_pandas_slice, dtype=np.dtype(kind.type)), np.dtype(kind.type))
+    raise _not_numbers(label, name, kind)
+
+
+def _pandas_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column]:
+    return [_pandas_column(column, label, name) for label, column in frame.items()]
+
+
+READERS = {"pandas": _pandas_columns, "polars": _polars_columns, "pyarrow": _arrow_columns}

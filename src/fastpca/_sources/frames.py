@@ -1,0 +1,78 @@
+"""Rows from a pandas, Polars or PyArrow table, which is never copied whole."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from fastpca._core.blocks import Block
+from fastpca._core.tables import Columns, is_single
+from fastpca._sources.base import Source
+from fastpca._sources.columns import READERS, Column, Converted
+from fastpca._sources.dense import check_table_shape
+from fastpca._sources.names import column_names, positions_of
+
+_LONG_CHUNK = 8192  # rows; shorter chunks are cheaper to join than to visit one by one
+
+
+def _one_block(frame: Any) -> np.ndarray | None:
+    """The view of a pandas frame that is one array of numbers. Only then do two conversions share memory."""
+    kinds = set(frame.dtypes.to_numpy())
+    kind = kinds.pop()
+    if kinds or not isinstance(kind, np.dtype) or kind.kind not in "biuf":
+        return None
+    head = frame.iloc[:1]
+    return frame.to_numpy() if len(frame) <= 1 or np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
+
+
+class FrameSource(Source):
+    """Nulls are read as NaN, so they are errors wherever NaN is. Columns come in the order of `names`, if given."""
+
+    copies = False
+    table: np.ndarray | Columns | None = None  # a view of it all, if there is one
+    breaks: tuple[int, ...] = ()  # rows at which long chunks end
+
+    def __init__(self, frame: Any, library: str, names: tuple[Any, ...] | None = None, name: str = "X") -> None:
+        self.shape = frame.shape
+        check_table_shape(self.shape, name)
+        present = column_names(frame)
+        self.names = names or present
+        order = None if self.names == present else positions_of(self.names, present, name)
+
+        array = _one_block(frame) if library == "pandas" else None
+        if array is not None and order is None:
+            self.table, self.single = array, is_single(array)
+            return
+        columns: list[Column] = list(array.T) if array is not None else READERS[library](frame, present, name)
+        self.columns = columns if order is None else [columns[place] for place in order]
+        converted = [column for column in self.columns if isinstance(column, Converted)]
+        if not converted:
+            self.table = Columns(self.columns)
+            self.single = is_single(self.table)
+            return
+        self.copies = True
+        self.single = all(column.dtype.char in "ef" for column in self.columns)
+        chunks = max((column.chunks for column in converted), key=len)
+        if len(chunks) * _LONG_CHUNK <= self.shape[0]:
+            self.breaks = tuple(sorted(set(accumulate(chunks))))
+
+    def read(self, rows: slice, columns: slice) -> Block:
+        if self.table is None:
+            return Columns([column[rows] for column in self.columns[columns]])
+        if rows == slice(0, self.shape[0]) and columns == slice(None):
+            return self.table
+        return self.table[rows, columns]
+
+    def memory(self) -> tuple[Any, ...]:
+        return tuple(self.columns) if self.table is None else (self.table,)
+
+    def row_ranges(self, step: int) -> Iterator[slice]:
+        """Blocks end where long chunks do, because a block inside one chunk is a view."""
+        for rows in super().row_ranges(step):
+            inside = self.breaks[bisect_right(self.breaks, rows.start) : bisect_left(self.breaks, rows.stop)]
+            for start, stop in pairwise((rows.start, *inside, rows.stop)):
+                yield slice(start, stop)

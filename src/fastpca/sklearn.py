@@ -1,0 +1,243 @@
+"""A drop-in for `sklearn.decomposition.PCA`."""
+
+from __future__ import annotations
+
+import warnings
+from copy import copy
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from fastpca import _diagnostics, _pca
+from fastpca._extras import import_extra
+from fastpca._fitted import Fitted
+from fastpca._sources import Source, as_source
+
+import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin  # noqa: E402
+from sklearn.exceptions import NotFittedError  # noqa: E402
+from sklearn.utils import check_array  # noqa: E402
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+__all__ = ["PCA"]
+
+_SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
+
+
+def _numbers(model: _pca.PCA) -> Fitted:
+    return model._fitted or model._solve()
+
+
+def _changed(fitted: Fitted, **fields: Any) -> Fitted:
+    other = copy(fitted)  # which leaves behind all that was derived
+    vars(other).update(fields)
+    return other
+
+
+def _floored(fitted: Fitted) -> Fitted:
+    """With each variance of zero raised to eps times the total, or to the least of the others if that is less."""
+    others = fitted.n_features - fitted.n_components
+    if fitted.rank == fitted.n_components and (fitted.rest > 0 or not others):
+        return fitted
+    floor = float(np.finfo(fitted.components.dtype).eps) * (fitted.total or 1)
+    floor = fitted.values[: fitted.rank].min(initial=floor)
+    return _changed(fitted, values=np.maximum(fitted.values, floor), rest=fitted.rest or floor * others)
+
+
+def _table(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None) -> np.ndarray | Source:
+    """Only what the model cannot read as it is goes through `check_array`, for scikit-learn's conversions and errors."""
+    if type(X) is list:
+        X = np.asarray(X)
+    if type(X) is np.ndarray:
+        return X if X.ndim == 2 and X.size and X.dtype.kind in "biuf" else check_array(X, input_name="X")
+    return as_source(X, sample_weight, names)
+
+
+def _text_names(names: tuple[Any, ...] | None) -> tuple[str, ...] | None:
+    """scikit-learn counts only strings as names."""
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _result(name: str) -> Any:
+    return property(lambda self: getattr(self.model_, name), doc=vars(_pca.PCA)[name].__doc__)
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Principal component analysis with the arguments, methods and attributes of `sklearn.decomposition.PCA`.
+
+    Every `svd_solver` gives the same exact answer, and the input is never changed, so `copy`, `tol`,
+    `iterated_power`, `n_oversamples`, `power_iteration_normalizer` and `random_state` have no effect.
+    `standardize` divides each column by its standard deviation first.
+    """
+
+    explained_variance_ = _result("explained_variance_")
+    explained_variance_ratio_ = _result("explained_variance_ratio_")
+    singular_values_ = _result("singular_values_")
+    loadings_ = _result("loadings_")
+    mean_ = _result("mean_")
+    scale_ = _result("scale_")
+    noise_variance_ = _result("noise_variance_")
+    n_components_ = _result("n_components_")
+    n_samples_ = _result("n_samples_")
+    _n_features_out = _result("n_components_")
+
+    _model: _pca.PCA | None = None
+    _names: tuple[Any, ...] | None = None
+    _keeps_none = False
+
+    def __init__(
+        self,
+        n_components: float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        standardize: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+        self.standardize = standardize
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._model is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _model=copy(self._model))
+        return other
+
+    @property
+    def model_(self) -> _pca.PCA:
+        """The `fastpca.PCA` inside, for `summary`, `save` and the diagnostics."""
+        model = self._model
+        if model is None:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        if self._keeps_none and model.n_components_:
+            one = _numbers(model)
+            model._fitted = _changed(one, components=one.components[:0], values=one.values[:0], rest=one.total)
+        return model
+
+    @property
+    def components_(self) -> np.ndarray:
+        """The axes, `(k, d)`. They may be assigned, say to flip a sign."""
+        return self.model_.components_
+
+    @components_.setter
+    def components_(self, value: ArrayLike) -> None:
+        fitted = _numbers(self.model_)
+        components = check_array(value, dtype=fitted.components.dtype, order="C", copy=True, input_name="components_")
+        if components.shape != fitted.components.shape:
+            raise ValueError(f"components_ must keep its shape {fitted.components.shape}, not {components.shape}")
+        self.model_._fitted = _changed(fitted, components=components)
+
+    def _configure(self, model: _pca.PCA) -> bool:
+        """Returns whether no component is wanted. The model cannot be asked for that, so `model_` drops its one."""
+        if self.svd_solver not in _SVD_SOLVERS:
+            raise ValueError(f"svd_solver must be one of {_SVD_SOLVERS}, not {self.svd_solver!r}")
+        count: Any = self.n_components
+        none = (type(count) is int or isinstance(count, np.integer)) and count == 0
+        model.n_components, model.standardize, model.whiten = 1 if none else count, self.standardize, self.whiten
+        return none
+
+    def _remember_columns(self, table: np.ndarray | Source) -> None:
+        self.n_features_in_ = table.shape[1]
+        self._names = getattr(table, "names", None)
+        if _text_names(self._names):
+            self.feature_names_in_ = np.array(self._names, object)
+        else:
+            vars(self).pop("feature_names_in_", None)
+
+    def _known_columns(self, X: Any, sample_weight: Any = None) -> np.ndarray | Source:
+        table = _table(X, sample_weight, self._names)
+        names, me = getattr(table, "names", None), type(self).__name__
+        if names is None and _text_names(self._names):
+            warnings.warn(f"X does not have valid feature names, but {me} was fitted with feature names", stacklevel=3)
+        elif self._names is None and _text_names(names):
+            warnings.warn(f"X has feature names, but {me} was fitted without feature names", stacklevel=3)
+        if table.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {me} is expecting {self.n_features_in_} features as input."
+            )
+        return table
+
+    def _fit(self, X: Any, sample_weight: ArrayLike | None) -> np.ndarray | Source:
+        model = _pca.PCA()
+        none, table = self._configure(model), _table(X, sample_weight)
+        self._model, self._keeps_none = model.fit(table, sample_weight=sample_weight), none
+        self._remember_columns(table)
+        return table
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the components. `y` is ignored, and `sample_weight` counts rows."""
+        self._fit(X, sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """`fit`, then `transform`."""
+        table = self._fit(X, sample_weight)
+        return self.model_.transform(table)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Add a batch of rows, exactly. The components are found when a result is next read."""
+        first, model = self._model is None, self._model or _pca.PCA()
+        none = self._configure(model)
+        table = _table(X, sample_weight) if first else self._known_columns(X, sample_weight)
+        self._model, self._keeps_none = model.partial_fit(table, sample_weight=sample_weight), none
+        if first:
+            self._remember_columns(table)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The scores of a table."""
+        return self.model_.transform(self._known_columns(X))
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The rows, in the original units, that have these scores."""
+        return self.model_.inverse_transform(X)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log-likelihood under probabilistic PCA. Zero variances are floored, so it is finite."""
+        fitted = _floored(_numbers(self.model_))
+        return _diagnostics.score_rows(_diagnostics.log_likelihood, fitted, self._known_columns(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean of `score_samples`."""
+        return float(np.average(self.score_samples(X).astype(np.float64, copy=False), weights=sample_weight))
+
+    def get_covariance(self) -> np.ndarray:
+        """The covariance matrix of probabilistic PCA, in the original units."""
+        return self.model_.get_covariance()
+
+    def get_precision(self) -> np.ndarray:
+        """The inverse of `get_covariance`, with zero variances floored."""
+        fitted = _floored(_numbers(self.model_))
+        # It is the covariance of a model that has the same axes and the reciprocal of every variance.
+        inverse = _changed(
+            fitted,
+            values=1 / fitted.values,
+            rest=(fitted.n_features - fitted.n_components) / (fitted.noise or 1),
+            exponent=-fitted.exponent,
+            scale=None if fitted.scale is None else 1 / fitted.scale,
+        )
+        return _diagnostics.covariance(inverse)
