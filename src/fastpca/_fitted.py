@@ -78,7 +78,7 @@ class Fitted:
         return fitted
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fitted, (
+        return _unpickle, (
             self.settings, self.components, self.values, self.total, self.rest, self.exponent, self.mean,
             self.remainder, self.scale, self.weight, self.divisor, self.solver, self.names,
         )  # fmt: skip
@@ -156,6 +156,11 @@ class Fitted:
     def reconstruction(self) -> Affine:
         gain = self.deviations if self.settings.whiten else None
         return Affine(self.components, (self.mean, self.remainder, self.scale), gain, False)
+
+
+def _unpickle(*fields: Any) -> Fitted:
+    """Arrays sent out of band, as Dask sends them, may arrive unaligned."""
+    return Fitted(*[np.require(field, None, "A") if isinstance(field, np.ndarray) else field for field in fields])
 
 
 def whole_if_possible(count: float) -> float:

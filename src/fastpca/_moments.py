@@ -78,18 +78,17 @@ class Moments:
                 table.weights = row_weights(sample_weight, table.shape[0])
         if self._tally is not None and table.shape[1] != self._tally.d:
             raise ValueError(f"X has {table.shape[1]} columns, but the rows so far have {self._tally.d}")
-        weighted, rows = table.weighted, table.counted_rows()
         if self._halflife is None:
-            tally = tally_rows(table)
-            self._absorb(tally, table.names, table.single, weighted, rows, tally.weight)
+            tally = tally_rows(table)  # first, because a Dask array's rows are counted on the way
+            self._absorb(tally, table.names, table.single, table.weighted, table.counted_rows(), tally.weight)
         else:
-            self._fade_in(table, self._halflife, rows)
+            self._fade_in(table, self._halflife)
         return self
 
-    def _fade_in(self, source: Source, halflife: float, rows: int) -> None:
+    def _fade_in(self, source: Source, halflife: float) -> None:
         if source.remote:
             raise TypeError("Moments with a halflife needs its batches in order, not as a Dask array")
-        n, given = source.shape[0], source.weights
+        n, given, rows = source.shape[0], source.weights, source.counted_rows()
         ages = np.maximum(np.exp2(np.arange(1 - n, 1) / halflife), _FAINTEST)
         if given is not None:
             check_weights(given)

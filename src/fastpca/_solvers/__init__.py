@@ -26,6 +26,10 @@ def solve(source: Source, settings: Settings) -> Solution:
     if route == "auto":
         partial = type(settings.n_components) is int and costs.krylov(source, count) < exact[cheapest]
         route = "krylov" if partial or (exact[cheapest] == inf and type(settings.n_components) is float) else cheapest
+        if route == "covariance" and source.remote and 2 * n < d:
+            route = "svd"  # it gathers the rows, which are smaller than one covariance matrix
+    if route == "gram" and source.remote:
+        raise ValueError('solver="gram" needs every pair of rows in one place; for a Dask array use another solver')
     if route == "covariance":
         return covariance.solve(source, settings)
 
