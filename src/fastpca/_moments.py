@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastpca._core.errors import check_weights
+from fastpca._core.errors import check_weights, raise_out_of_range
 from fastpca._core.tables import as_array, check_ddof
 from fastpca._core.tally import Tally, unbiased_fading_divisor
 from fastpca._fitted import whole_if_possible
@@ -94,7 +94,10 @@ class Moments:
             check_weights(given)
         source.weights = weights = ages if given is None else ages * given
         decay = 0.5 ** (n / halflife)
-        count = n if given is None else float(given.sum(dtype=np.float64))
+        with np.errstate(over="ignore"):
+            count = n if given is None else float(given.sum(dtype=np.float64))
+        if self._count + count == np.inf:
+            raise_out_of_range()
         self._absorb(tally_rows(source), source.names, source.single, given is not None, rows, count, decay)
         self._squared_weights = self._squared_weights * decay**2 + float(np.einsum("i,i", weights, ages))
 

@@ -87,4 +87,5 @@ class DiskSource(Source):
     def block_rows(self, width: int, held: int) -> int:
         """Whole chunks where they are not far larger, so that none is read and unpacked twice."""
         rows, chunk = super().block_rows(width, held), (self.array.chunks or (1,))[0]
-        return max(rows // chunk, 1) * chunk if chunk <= 4 * rows else rows
+        regular = isinstance(chunk, int)  # xarray lists the size of each chunk
+        return max(rows // chunk, 1) * chunk if regular and chunk <= 4 * rows else rows
