@@ -13,12 +13,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastpca._core import blocks
-from fastpca._core.eigen import eigenpairs
+from fastpca._core.eigen import eigenpairs, jacobi_eigenpairs
 from fastpca._core.products import multiply
 from fastpca._core.scatter import finish_gram, single_product_error
 from fastpca._core.spectrum import settle, tolerance
 from fastpca._core.tally import Scaling
-from fastpca._solvers import orthonormal
+from fastpca._solvers import mixing, orthonormal, svd
 from fastpca._solvers.counting import conclude, kept_count, most_components, must_be_resolved
 from fastpca._solvers.problem import EPS, Settings, Solution, scores_noise, slice_centering
 from fastpca._sources import Source
@@ -36,6 +36,8 @@ class _Rows:
         weights = np.ones(source.shape[0]) if source.weights is None else source.weights[source.weights != 0]
         self.roots = np.sqrt(weights.astype(np.float64) / scaling.divisor)
         self.chain: list[np.ndarray] = []
+        # A variance below this is zero along any axis.
+        self.zero = max(scaling.floor[scaling.factor > 0].min(initial=np.inf), mixing.rounding(scaling, len(weights)))
         factors = scaling.factor[scaling.factor > 0]
         self.single = (
             source.single
@@ -87,7 +89,7 @@ def _resolved(rows: _Rows, matrix: np.ndarray, values: np.ndarray, mixes: np.nda
     evenness = scaling.variance[live].min() / scaling.variance.max()
     kappas = np.sqrt(evenness * values[0] / np.maximum(values + errors, errors + 1e-300))
     allowed = np.clip(10 * scaling.eps * kappas, tolerance(scaling.eps), 0.1)
-    return bool(np.all((errors <= allowed * values) | (values + errors <= scaling.floor[live].min())))
+    return bool(np.all((errors <= allowed * values) | (values + errors <= rows.zero)))
 
 
 def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tuple[np.ndarray, np.ndarray]:
@@ -96,7 +98,10 @@ def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tu
     count = min(most, possible) if type(settings.n_components) is int else possible
     matrix = rows.gram()
     for _ in range(_MOST_ROTATIONS):
-        values, mixes, error = eigenpairs(matrix, count if count < possible else len(matrix), scaling.eps)
+        if rows.chain:
+            values, mixes, error = *jacobi_eigenpairs(matrix), 0.0
+        else:
+            values, mixes, error = eigenpairs(matrix, count if count < possible else len(matrix), scaling.eps)
         needed = min(must_be_resolved(settings, values, scaling, most, rows.product_error()), possible)
         if needed <= count and _resolved(rows, matrix, values[:needed], mixes[:needed], error):
             return values[:count], mixes[:count]
@@ -116,10 +121,12 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     most = most_components(settings, max(n, scaling.tally.weight), d)
     possible = min(n - settings.center, d - scaling.constant_count)
     found, mixes = _solve_rows(rows, settings, most, possible) if possible else (np.zeros(0), np.zeros((0, n)))
+    if rows.chain and mixing.may_be_hidden(found[: most + 1][-1], scaling, n):
+        return svd.solve(source, settings, scaling)
 
     # Axes are needed to tell variances from noise, but only the kept ones unless some of the rest might be noise.
     values = np.zeros(max(most, len(found)))
-    values[: len(found)] = found.clip(min=0)
+    values[: len(found)] = np.where(found > rows.zero, found, 0)
     noise = scores_noise(n)
     clear = found.size == 0 or found[-1] > (scaling.floor + noise * scaling.variance).max()
     count = kept_count(settings, values, scaling, most) if clear else len(values)

@@ -16,7 +16,7 @@ from fastpca._core import blocks
 from fastpca._core.errors import check_memory
 from fastpca._core.spectrum import rest_is_resolved, settle, tolerance
 from fastpca._core.tally import Scaling
-from fastpca._solvers import lanczos, orthonormal
+from fastpca._solvers import lanczos, mixing, orthonormal
 from fastpca._solvers.counting import kept_count, most_components, reaching_share
 from fastpca._solvers.problem import Settings, Solution, scores_noise
 from fastpca._sources import Source
@@ -77,6 +77,10 @@ class _Search:
             unchecked = int(min(remaining / 4, 4, log(shortfall) / 4))
 
     def _is_noise(self, value: float, space: lanczos.Lanczos, mixes: np.ndarray) -> bool:
+        if mixing.may_be_hidden(value, self.scaling, len(self.noise)):
+            raise _TooSlowError
+        if value <= mixing.rounding(self.scaling, len(self.noise)):
+            return True
         if value > self.noise.max() or value > np.einsum("j,j", np.square(space.vectors(mixes[:1])[0]), self.noise):
             return False
         variances = self.scaling.variance
@@ -87,7 +91,8 @@ class _Search:
     def sharpened(self, locked: np.ndarray, values: np.ndarray, axes: np.ndarray) -> np.ndarray:
         """One more product, so that less of these axes leaks into the far smaller variances after them."""
         axes = self.multiply(axes) * (self.unit / values[:, None])
-        lanczos.remove_span(axes, locked)
+        for _ in range(2):  # the first removal leaves the rounding of a part that may be far larger than the axes
+            lanczos.remove_span(axes, locked)
         orthonormal.polish(axes)
         return axes
 
@@ -99,6 +104,8 @@ class _Search:
             return self.scaling.total - values.sum()
         task = partial(_summed_residuals, centering=self.scaling.centering, axes=axes)
         rest = self.source.reduce(task, operator.add, 2 * len(axes), 2, drop_unweighted=True) / self.scaling.divisor
+        if mixing.may_be_hidden(rest, self.scaling, len(self.noise)):
+            raise _TooSlowError
         outside = (1 - np.einsum("ij,ij->j", axes, axes)).clip(min=0)
         return rest if rest > np.einsum("j,j", outside, self.noise) else 0.0
 
@@ -147,9 +154,10 @@ def solve(source: Source, settings: Settings, scaling: Scaling, budget: float) -
     search = _Search(source, scaling, budget)
     try:
         values, axes = _find(search, settings, most)
+        values[source.counted_rows() - settings.center :] = 0
+        rank = settle(scaling, values, axes, scores_noise(d), 0)
+        count = kept_count(settings, values, scaling, len(values))
+        rest = search.rest(values[:count], axes[:count]) if rank >= count < d else 0.0
     except _TooSlowError:
         return None
-    rank = settle(scaling, values, axes, scores_noise(d), 0)
-    count = kept_count(settings, values, scaling, len(values))
-    rest = search.rest(values[:count], axes[:count]) if rank >= count < d else 0.0
     return Solution(scaling, values[:count], axes[:count], rest, "krylov")
