@@ -50,7 +50,7 @@ def _all_rows(X, count):
 
 
 # fit(X, k, weights, **options) -> model
-FITS = {solver: partial(_fit, solver, np.asanyarray) for solver in SOLVERS}
+FITS = {solver: partial(_fit, solver, lambda X: X) for solver in SOLVERS}
 FITS |= {f"sparse-{solver}": partial(_fit, solver, _as_sparse) for solver in SOLVERS[1:]}
 STREAMS = {"partial_fit": _stream, "merge": _merge}
 MODELS = FITS | STREAMS

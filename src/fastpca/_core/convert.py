@@ -38,6 +38,8 @@ def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
 
 
 def to_real_array(value: Any, name: str, masked_as_nan: bool) -> np.ndarray:
+    if isinstance(value, list | tuple) and any(hasattr(kind, "recordmask") for kind in set(map(type, value))):
+        value = np.ma.array(value)  # `np.asarray` would drop the masks of the rows
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         masked = np.ma.getmask(value)
         value = to_real_array(np.ma.getdata(value), name, False)

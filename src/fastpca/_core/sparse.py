@@ -77,7 +77,9 @@ class SparseRows:
         """The columns that are mostly stored, and their values. Only nearly full ones matter, so a sample does."""
         n, d = self.shape
         rows = np.linspace(0, n - 1, min(n, _SAMPLED_ROWS)).astype(int)
-        sampled = [self.indices[start:stop] for start, stop in zip(self.offsets[rows], self.offsets[rows + 1], strict=True)]
+        sampled = [
+            self.indices[start:stop] for start, stop in zip(self.offsets[rows], self.offsets[rows + 1], strict=True)
+        ]
         counts = np.bincount(np.concatenate(sampled), minlength=d) if n else np.zeros(d)
         columns = np.flatnonzero(counts > 0.75 * len(rows))
         return columns, self._dense_columns(columns) if len(columns) else None
@@ -104,7 +106,9 @@ class SparseRows:
         exponents = np.frexp(peaks * np.sqrt(total / n))[1]
         if not np.isfinite(sums).all() or np.abs(exponents).max() > _SAFE_EXPONENT:
             self.check_finite("X", weights)
-            tally.scale[:] = np.ldexp(1.0, np.where(np.abs(exponents) > _SAFE_EXPONENT, -exponents, 0).clip(-1020, 1020))
+            tally.scale[:] = np.ldexp(
+                1.0, np.where(np.abs(exponents) > _SAFE_EXPONENT, -exponents, 0).clip(-1020, 1020)
+            )
             compressed = self._with_values(self.values[self.entries] * tally.scale[self.indices[self.entries]])
             stored, sums, squares, _ = compressed.column_sums(weights)
         if not (np.isfinite(sums).all() and np.isfinite(total)):
@@ -180,6 +184,8 @@ class SparseRows:
 
     def transposed_times(self, centering: Centering, scores: np.ndarray) -> np.ndarray:
         """scores.T @ the centred rows."""
+        if not scores.size:
+            return np.zeros((scores.shape[1], self.shape[1]))
         scale, mean, columns, block = self._split(centering)
         result = np.ascontiguousarray(self._compressed.transposed_times(scores).T)
         with np.errstate(over="ignore", invalid="ignore"):  # in full columns, which are replaced

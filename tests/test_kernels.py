@@ -1,0 +1,217 @@
+"""The kernels against SciPy, over shapes that hit every tile edge. Needs only NumPy, SciPy and pytest."""
+
+import numpy as np
+import oracle
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from routes import AXES, both_precisions
+from scipy import linalg, sparse
+
+import fastpca
+
+# Vectors have 2 to 16 lanes, a tile is 3 vectors by 3 to 8 rows, a block is 256 rows, and a band 528 columns.
+WIDTHS = [*range(1, 20), 23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65, 95, 96, 97, 145]
+HEIGHTS = [2, 3, 5, 7, 8, 9, 15, 16, 17, 33, 255, 256, 257, 515]
+ELEMENT_TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "g", ">i2", ">u8", ">f2", ">f4"]
+
+
+def _inside_nans(X):
+    """Any read beyond the table spoils the result."""
+    padded = np.full((X.shape[0] + 2, X.shape[1] + 3), np.nan if X.dtype.kind == "f" else 1, X.dtype)
+    padded[1:-1, 1:-2] = X
+    return padded[1:-1, 1:-2]
+
+
+LAYOUTS = {
+    "C": np.ascontiguousarray,
+    "Fortran": np.asfortranarray,
+    "padded": _inside_nans,
+    "padded Fortran": lambda X: _inside_nans(X.T).T,
+    "strided": lambda X: X.repeat(2, axis=0).repeat(3, axis=1)[::2, ::3],
+    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+}
+every_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+both_orders = pytest.mark.parametrize("layout", [LAYOUTS["padded"], LAYOUTS["padded Fortran"]], ids=["C", "Fortran"])
+
+
+def table(rng, shape, dtype=np.float64):
+    return (rng.standard_normal(shape) + rng.uniform(-50, 50, shape[-1])).astype(dtype)
+
+
+def symmetric(rng, shape, dtype=np.float64):
+    A = rng.standard_normal(shape)
+    return (A + A.swapaxes(-1, -2)).astype(dtype)
+
+
+def assert_close(found, expected, dtype):
+    assert (found.dtype, found.shape) == (dtype, expected.shape)
+    assert np.abs(found - expected).max() <= 100 * oracle.eps(dtype) * np.abs(expected).max()
+
+
+def check_covariance(X, dtype, weights=None):
+    found = fastpca.covariance(X, sample_weight=weights)
+    rows = oracle.centred(X, weights)
+    counts = np.ones(len(X)) if weights is None else weights
+    assert_close(found, (rows.T * counts) @ rows / (counts.sum() - 1), dtype)
+    assert np.array_equal(found, found.T)
+
+
+def check_maps(X, k, dtype, rng):
+    """Projects X onto k axes, and then takes it for the scores of k columns."""
+    n, d = X.shape
+    basis, mean, wide = rng.standard_normal((k, d)), X.mean(axis=0, dtype=float) + 3, X.astype(float)
+    for function, operands, expected in [
+        (fastpca.project, (basis, mean), (wide - mean) @ basis.T),
+        (fastpca.reconstruct, (basis.T, basis[:, 0]), wide @ basis.T + basis[:, 0]),
+    ]:
+        canvas = np.zeros((n + 1, k + 1), dtype)
+        function(X, *operands, out=canvas[:n, :k])
+        size = np.abs(wide - mean if function is fastpca.project else wide) @ np.abs(basis.T) + 1
+        assert (np.abs(canvas[:n, :k] - expected) <= 20 * oracle.eps(dtype) * size).all(), (function, n, d, k)
+        assert not canvas[n].any() and not canvas[:, k].any()
+
+
+def check_eigh(A, top=None, method="auto"):
+    """Of one matrix or a stack."""
+    values, vectors = fastpca.eigh(A, top=top, method=method)
+    alone = fastpca.eigvalsh(A, top=top, method=method)
+    assert values.dtype == vectors.dtype == alone.dtype == A.dtype
+    for item in np.ndindex(A.shape[:-2]):
+        expected = linalg.eigvalsh(A[item].astype(float))
+        limit = 10 * len(expected) * oracle.eps(A.dtype) * np.abs(expected).max()
+        for found in values[item], alone[item]:
+            assert np.abs(found - expected[-(top or 0) :]).max() <= limit
+        oracle.assert_eigenpairs(A[item], values[item], vectors[item])
+    oracle.assert_sign_rule(vectors.swapaxes(-1, -2))
+
+
+def test_textbook_case():
+    values, vectors = fastpca.eigh([[5, 3], [3, 5]])
+    assert_allclose(values, [2, 8])
+    assert_allclose(vectors.T, AXES[::-1])
+    model = fastpca.PCA(1).fit_covariance([[5, 3], [3, 5]])
+    assert_allclose(model.components_, AXES[:1])
+    assert_allclose(model.explained_variance_ratio_, [0.8])
+    assert_allclose(model.transform([2, 0]), [np.sqrt(2)])
+    assert_allclose(model.inverse_transform(model.transform([2, 0])), [1, 1])
+
+
+@both_precisions
+@both_orders
+def test_covariance_at_every_edge(dtype, layout, rng):
+    for d in WIDTHS:
+        for n in HEIGHTS:
+            check_covariance(layout(table(rng, (n, d), dtype)), dtype)
+
+
+@both_precisions
+@both_orders
+@pytest.mark.parametrize("weighted", [False, True])
+def test_covariance_of_tables_large_enough_for_threads(dtype, layout, weighted, rng):
+    for n, d in [(3_000_000 // (d + 20) // (d + 2), d) for d in WIDTHS] + [(70, 529), (40, 1061), (5001, 97)]:
+        check_covariance(layout(table(rng, (n + d, d), dtype)), dtype, rng.integers(0, 4, n + d) if weighted else None)
+
+
+@both_precisions
+@both_orders
+def test_projection_and_reconstruction_at_every_edge(dtype, layout, rng):
+    for d in [*WIDTHS, 300]:
+        for k in WIDTHS:
+            check_maps(layout(table(rng, (rng.choice([1, *HEIGHTS[:-1]]), d), dtype)), k, dtype, rng)
+
+
+@both_precisions
+@both_orders
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(9001, 51, 2), (9001, 3, 50), (1501, 201, 49), (1, 2500, 9), (19, 1100, 530)]
+)
+def test_large_projections(dtype, layout, n, d, k, rng):
+    check_maps(layout(table(rng, (n, d), dtype)), k, dtype, rng)
+
+
+@every_layout
+@pytest.mark.parametrize("element", ELEMENT_TYPES)
+def test_layouts_and_element_types(layout, element, rng):
+    kind = np.dtype(element)
+    dtype = np.float32 if kind.kind == "f" and kind.itemsize <= 4 else np.float64
+    for shape in (3, 2), (37, 19), (700, 35):
+        if kind.kind in "iu":
+            limits = np.iinfo(kind)
+            X = rng.integers(limits.min, limits.max, shape, kind.newbyteorder("="), endpoint=True)
+        else:
+            X = rng.standard_normal(shape) > 0 if kind.kind == "b" else table(rng, shape)
+        X = layout(X.astype(kind))
+        check_covariance(X, dtype)
+        check_maps(X, 5, dtype, rng)
+
+
+def test_every_float16_is_read_exactly():
+    X = np.arange(2**16, dtype="u2").view("f2")
+    X = X[np.isfinite(X)].reshape(-1, 32)
+    for layout in LAYOUTS.values():
+        assert_array_equal(fastpca.project(layout(X), np.eye(32)), X.astype("f4"))
+
+
+@both_precisions
+@pytest.mark.parametrize("method", ["auto", "jacobi", "lapack"])
+@pytest.mark.parametrize("kind", ["indefinite", "definite", "singular", "negative", "tied"])
+def test_eigh_of_every_order(dtype, method, kind, rng):
+    for order in WIDTHS:
+        A = symmetric(rng, (order, order))
+        half = A[: order // 2 + 1]
+        if kind == "tied":
+            half = linalg.orth(half.T).T
+        A = {"indefinite": A, "definite": A @ A.T, "negative": -A @ A.T}.get(kind, half.T @ half).astype(dtype)
+        check_eigh(A, None, method)
+        check_eigh(A, order // 5 + 1, method)
+
+
+@pytest.mark.parametrize("top", [None, 3])
+def test_eigh_of_structured_matrices(top):
+    wilkinson = np.diag(np.abs(np.arange(-10.0, 11))) + np.eye(21, k=1) + np.eye(21, k=-1)
+    glued = linalg.block_diag(*[wilkinson] * 3) + 1e-12 * (np.eye(63, k=1) + np.eye(63, k=-1))
+    for A in wilkinson, glued, linalg.hilbert(30), np.zeros((9, 9)), np.ones((9, 9)), np.eye(9)[::-1]:
+        for scale in 1, 1e-290, 1e290:
+            check_eigh(A * scale, top)
+            check_eigh(np.stack([A * scale] * 6), top)
+
+
+@both_precisions
+def test_eigh_of_stacks(dtype, rng):
+    for order in [*range(1, 18), 23, 32, 33]:
+        for count in 5, 7, 33:
+            check_eigh(symmetric(rng, (count, order, order), dtype), None if count == 33 else order // 2 + 1)
+
+
+@both_precisions
+def test_stacks_of_tables(dtype, rng):
+    for d in [*range(1, 14), 16, 17, 33]:
+        for count, n in (2, 9), (7, 2), (17, 20), (33, 41):
+            X = table(rng, (count, n, d), dtype)
+            rows = np.stack([oracle.centred(item) for item in X])
+            expected = rows.swapaxes(1, 2) @ rows / (n - 1)
+            assert_close(fastpca.covariance(X), expected, dtype)
+            mean, axes, variances, _ = fastpca.batch_pca(X)
+            assert_close(mean, X.mean(axis=1, dtype=float), dtype)
+            assert_close(axes.swapaxes(1, 2) * variances[:, None] @ axes, expected, dtype)
+            scores = fastpca.project(X, axes, mean)
+            assert_close(scores, (X - mean[:, None].astype(float)) @ axes.swapaxes(1, 2), dtype)
+            assert_close(fastpca.reconstruct(scores, axes, mean), X, dtype)
+
+
+@both_precisions
+@both_orders
+@pytest.mark.parametrize("solver", ["gram", "krylov"])
+def test_gram_and_krylov_products(dtype, layout, solver):
+    for n, d in [(3, 5), (9, 17), (25, 49), (33, 257), (49, 31), (97, 515)]:
+        X = layout((oracle.with_spectrum(0.9 ** np.arange(min(n - 1, d)), n, d) + 5).astype(dtype))
+        oracle.assert_model(fastpca.PCA(min(n - 1, 9), solver=solver).fit(X), oracle.by_svd(X))
+
+
+@both_precisions
+def test_sparse_products(dtype, rng):
+    for k in [*range(1, 10), 16, 17, 33, 65]:
+        X = table(rng, (90, 2 * k), dtype) * (rng.random((90, 2 * k)) < 0.15)
+        basis, mean = rng.standard_normal((k, 2 * k)), rng.standard_normal(2 * k)
+        assert_close(fastpca.covariance(sparse.csr_array(X)), np.cov(X.T), dtype)
+        assert_close(fastpca.project(sparse.csr_array(X), basis, mean), (X - mean) @ basis.T, dtype)
