@@ -15,7 +15,7 @@ from fastpca._core.errors import BadValueError
 from fastpca._core.many import covariance_stack
 from fastpca._core.tables import as_array, check_ddof
 from fastpca._solvers.problem import tally_rows
-from fastpca._sources import Source, as_source, as_table_or_source
+from fastpca._sources import Source, as_source, as_table_or_source, names_of, unframed
 from fastpca._sources.dense import check_table_shape
 from fastpca._sources.targets import is_on_disk
 
@@ -101,7 +101,7 @@ def eigh(
     however its rows are scaled. A matrix that is not symmetric is refused, unless `UPLO` names the triangle to
     read. `invalid="nan"` gives NaN for an item that holds NaN or infinity, where the default raises.
     """
-    return solve(A, top, method, UPLO, invalid, True)
+    return solve(A if type(A) is np.ndarray else unframed(A, "A"), top, method, UPLO, invalid, True)
 
 
 def eigvalsh(
@@ -113,7 +113,7 @@ def eigvalsh(
     invalid: Literal["raise", "nan"] = "raise",
 ) -> np.ndarray:
     """The eigenvalues that `eigh` gives, without the eigenvectors."""
-    return solve(A, top, method, UPLO, invalid, False)
+    return solve(A if type(A) is np.ndarray else unframed(A, "A"), top, method, UPLO, invalid, False)
 
 
 def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: bool = False) -> Any:
@@ -128,8 +128,12 @@ def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: boo
 
 
 def _apply(rows: Any, components: Any, mean: Any, out: Any, projects: bool) -> Any:
+    names = None
+    if not (type(rows) is type(components) is np.ndarray and (mean is None or type(mean) is np.ndarray)):
+        names = names_of(components) or (names_of(rows) if projects else None)
+        components, mean = unframed(components, "components"), unframed(mean, "mean", names)
     if type(rows) is not np.ndarray:
-        rows = as_table_or_source(rows, name="X" if projects else "Z")
+        rows = as_table_or_source(rows, None, names if projects else None, "X" if projects else "Z")
     if isinstance(rows, np.ndarray) and (out is None or not is_on_disk(out)):
         return apply_basis(rows, components, mean, out, projects)
     components, mean = as_array(components, "components"), as_mean(mean)

@@ -19,7 +19,7 @@ from fastpca._functions import apply_map
 from fastpca._moments import Moments
 from fastpca._solvers import covariance
 from fastpca._solvers.problem import EPS, Settings, check_settings
-from fastpca._sources import as_source, as_table_or_source
+from fastpca._sources import as_source, as_table_or_source, unframed
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -196,7 +196,7 @@ class PCA:
         matrix = table if isinstance(table, np.ndarray) else np.asarray(table.read(slice(0, table.shape[0]), slice(None)))
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
             raise ValueError(f"C must be a square matrix, but has shape {matrix.shape}")
-        center = as_mean(mean)
+        center = as_mean(unframed(mean, "mean", names))
         if center is not None:
             if center.shape != matrix.shape[1:]:
                 raise ValueError(f"mean has shape {center.shape}, but C has {len(matrix)} columns")

@@ -18,8 +18,9 @@ __all__ = ["biplot", "loadings", "scree"]
 
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a column's name is never markup
 _LONGEST_NAME = 32
+_FONT_POINTS = 8
 _MANY_POINTS = 5000  # more are drawn as pixels, also in a vector file
-_HEATMAP_COMPONENTS = 8
+_HEATMAP_COMPONENTS = 6
 
 
 def _core(model: Any) -> PCA:
@@ -67,20 +68,32 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
     summary = _core(model).summary()
     ticker, ax = import_extra("matplotlib.ticker", "plot"), _axes(ax)
     numbers = np.arange(1, len(summary.share) + 1)
-    few = len(numbers) <= 30
+    few, margin = len(numbers) <= 30, len(numbers) / 50
     ax.bar(numbers, summary.share, width=0.8 if few else 1, label="share")
     ax.plot(numbers, summary.cumulative, color="C1", marker="o" if few else "", label="cumulative")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    ax.set(xlabel="component", ylabel="share of variance", xlim=(0.4, len(numbers) + 0.6), ylim=(0, None))
+    ax.set(xlabel="component", ylabel="share of variance", xlim=(0.5 - margin, len(numbers) + 0.5 + margin), ylim=(0, None))
     ax.legend(loc="center right")
     return ax
+
+
+def _make_room(ax: Axes, tips: np.ndarray, names: list[str]) -> None:
+    """Set limits that hold the arrows and their names, on equal scales, so that angles can be read."""
+    ax.update_datalim(np.vstack([tips * 1.15, [0, 0]]))
+    ax.set_aspect("equal", adjustable="datalim")
+    width = ax.bbox.width * 72 / ax.figure.dpi
+    shares = np.minimum([0.55 * _FONT_POINTS * (len(name) + 1) / width for name in names], 0.35)
+    for _ in range(5):  # wider limits make a name cover more of the data's units
+        ax.update_datalim(np.c_[tips[:, 0] + np.copysign(shares, tips[:, 0]) * ax.dataLim.width, tips[:, 1]])
+    ax.autoscale_view()
+    ax.apply_aspect()
 
 
 def _label_tips(ax: Axes, tips: np.ndarray, names: list[str]) -> None:
     """Names stand outward of their tips, and on each side are moved apart until they are a line from each other."""
     low, high = ax.get_ylim()
-    gap = (high - low) * 11 / (ax.bbox.height * 72 / ax.figure.dpi)
+    gap = (high - low) * 1.4 * _FONT_POINTS / (ax.bbox.height * 72 / ax.figure.dpi)
     for side in (1, -1):
         members = np.flatnonzero((tips[:, 0] >= 0) == (side == 1))
         members = members[np.argsort(tips[members, 1])]
@@ -95,7 +108,7 @@ def _label_tips(ax: Axes, tips: np.ndarray, names: list[str]) -> None:
                 ha="left" if side == 1 else "right",
                 va="center",
                 color="C3",
-                fontsize=8,
+                fontsize=_FONT_POINTS,
                 bbox={"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.7, "pad": 0.5},
                 arrowprops={"arrowstyle": "-", "color": "C3", "linewidth": 0.4, "relpos": ((1 - side) / 2, 0.5)},
                 **_LITERAL,
@@ -133,11 +146,9 @@ def biplot(
     ax.scatter(*scores.T, **(style | scatter))
     origin = np.zeros(len(tips))
     ax.quiver(origin, origin, *tips.T, angles="xy", scale_units="xy", scale=1, color="C3", width=0.003)
-    ax.update_datalim(np.vstack([tips * (1.6, 1.15), [0, 0]]))
-    ax.set_aspect("equal", adjustable="datalim")  # or the angles between arrows would mislead
-    ax.autoscale_view()
-    ax.apply_aspect()
-    _label_tips(ax, tips, _names(model, shown))
+    names = _names(model, shown)
+    _make_room(ax, tips, names)
+    _label_tips(ax, tips, names)
     for label, component in zip((ax.set_xlabel, ax.set_ylabel), chosen, strict=True):
         label(f"PC{component + 1} ({_share(model, component)})", **_LITERAL)
     if len(shown) < len(arrows):
@@ -148,15 +159,15 @@ def biplot(
 def loadings(
     model: Any, *, components: Sequence[int] | None = None, top: int | None = 25, ax: Axes | None = None
 ) -> Axes:
-    """A heat map of the loadings, of the first 8 components unless `components` lists others, counted from 0.
+    """A heat map of the loadings, of the first 6 components unless `components` lists others, counted from 0.
 
-    It has a row for each of the `top` columns that load most on them, in the table's order.
+    It has a row for each of the `top` columns that weigh most in any of them, in the table's order.
     """
     model = _core(model)
     chosen = _chosen(model, range(min(model.n_components_, _HEATMAP_COMPONENTS)) if components is None else components)
     values = model.loadings_[:, chosen]
-    strength = np.abs(values).max(axis=1)
-    shown, limit = np.sort(_strongest(strength, top)), float(strength.max()) or 1
+    strength = np.abs(model.components_[chosen]).max(axis=0)  # by loadings, the first component would pick them all
+    shown, limit = np.sort(_strongest(strength, top)), float(np.abs(values).max()) or 1
 
     ax = _axes(ax)
     image = ax.imshow(values[shown], cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest")

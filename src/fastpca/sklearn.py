@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fastpca import _diagnostics, _pca
 from fastpca._extras import import_extra
 from fastpca._fitted import Fitted
 from fastpca._sources import Source, as_source
+from fastpca._variants import changed, floored, inverted, with_fixed_null_axes, without_axes
 
 import_extra("sklearn", "sklearn")
 
@@ -27,28 +28,8 @@ __all__ = ["PCA"]
 _SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 
 
-def _numbers(model: _pca.PCA) -> Fitted:
-    return model._fitted or model._solve()
-
-
-def _changed(fitted: Fitted, **fields: Any) -> Fitted:
-    other = copy(fitted)  # which leaves behind all that was derived
-    vars(other).update(fields)
-    return other
-
-
-def _floored(fitted: Fitted) -> Fitted:
-    """With each variance of zero raised to eps times the total, or to the least of the others if that is less."""
-    others = fitted.n_features - fitted.n_components
-    if fitted.rank == fitted.n_components and (fitted.rest > 0 or not others):
-        return fitted
-    floor = float(np.finfo(fitted.components.dtype).eps) * (fitted.total or 1)
-    floor = fitted.values[: fitted.rank].min(initial=floor)
-    return _changed(fitted, values=np.maximum(fitted.values, floor), rest=fitted.rest or floor * others)
-
-
 def _table(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None) -> np.ndarray | Source:
-    """Only what the model cannot read as it is goes through `check_array`, for scikit-learn's conversions and errors."""
+    """Only what the model cannot read goes through `check_array`, for scikit-learn's conversions and errors."""
     if type(X) is list:
         X = np.asarray(X)
     if type(X) is np.ndarray:
@@ -133,10 +114,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         model = self._model
         if model is None:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
-        if self._keeps_none and model.n_components_:
-            one = _numbers(model)
-            model._fitted = _changed(one, components=one.components[:0], values=one.values[:0], rest=one.total)
+        if model._fitted is None:
+            self._finish(model)
         return model
+
+    def _finish(self, model: _pca.PCA) -> None:
+        fitted = model._fitted or model._solve()
+        model._fitted = without_axes(fitted) if self._keeps_none else with_fixed_null_axes(fitted)
+
+    def _numbers(self) -> Fitted:
+        return cast(Fitted, self.model_._fitted)
 
     @property
     def components_(self) -> np.ndarray:
@@ -145,14 +132,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     @components_.setter
     def components_(self, value: ArrayLike) -> None:
-        fitted = _numbers(self.model_)
+        fitted = self._numbers()
         components = check_array(value, dtype=fitted.components.dtype, order="C", copy=True, input_name="components_")
         if components.shape != fitted.components.shape:
             raise ValueError(f"components_ must keep its shape {fitted.components.shape}, not {components.shape}")
-        self.model_._fitted = _changed(fitted, components=components)
+        self.model_._fitted = changed(fitted, components=components)
 
     def _configure(self, model: _pca.PCA) -> bool:
-        """Returns whether no component is wanted. The model cannot be asked for that, so `model_` drops its one."""
+        """Returns whether no component is wanted. The model cannot be asked for that, so `_finish` drops its one."""
         if self.svd_solver not in _SVD_SOLVERS:
             raise ValueError(f"svd_solver must be one of {_SVD_SOLVERS}, not {self.svd_solver!r}")
         count: Any = self.n_components
@@ -185,6 +172,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         model = _pca.PCA()
         none, table = self._configure(model), _table(X, sample_weight)
         self._model, self._keeps_none = model.fit(table, sample_weight=sample_weight), none
+        self._finish(model)
         self._remember_columns(table)
         return table
 
@@ -218,7 +206,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA. Zero variances are floored, so it is finite."""
-        fitted = _floored(_numbers(self.model_))
+        fitted = floored(self._numbers())
         return _diagnostics.score_rows(_diagnostics.log_likelihood, fitted, self._known_columns(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
@@ -231,13 +219,4 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance`, with zero variances floored."""
-        fitted = _floored(_numbers(self.model_))
-        # It is the covariance of a model that has the same axes and the reciprocal of every variance.
-        inverse = _changed(
-            fitted,
-            values=1 / fitted.values,
-            rest=(fitted.n_features - fitted.n_components) / (fitted.noise or 1),
-            exponent=-fitted.exponent,
-            scale=None if fitted.scale is None else 1 / fitted.scale,
-        )
-        return _diagnostics.covariance(inverse)
+        return _diagnostics.covariance(inverted(floored(self._numbers())))

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from fastpca._core.tables import as_array
+from fastpca._core.tables import as_array, is_single
 from fastpca._sources.base import Source, row_weights
 from fastpca._sources.dense import ArraySource, DiskSource, MaskedSource
 from fastpca._sources.names import column_names, positions_of
 from fastpca._sources.targets import is_on_disk
 
-__all__ = ["Source", "as_source", "as_table_or_source", "is_sparse", "names_of"]
+__all__ = ["Source", "as_source", "as_table_or_source", "is_sparse", "names_of", "unframed"]
 
 _FRAME_TYPES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
 
@@ -39,6 +39,20 @@ def names_of(value: Any) -> tuple[Any, ...] | None:
     if _is_a(value, "pandas", "Series"):
         return None if _is_a(value.index, "pandas", "RangeIndex") else tuple(value.index.tolist())
     return column_names(value) if _frame_library(value) else None
+
+
+def unframed(value: Any, name: str, names: tuple[Any, ...] | None = None) -> Any:
+    """For arguments that are needed whole: a dataframe or named row as an array, in the order of `names` if given.
+
+    Anything else is returned as it is. A library's own conversion would turn dates into numbers.
+    """
+    if names is not None and _is_a(value, "pandas", "Series"):
+        return _named_row(value, names, name)
+    if not _frame_library(value):
+        return value
+    source = cast(Source, as_table_or_source(value, None, names, name))
+    table = np.asarray(source.read(slice(0, source.shape[0]), slice(None)))
+    return table.astype(np.float64) if is_single(table) and not source.single else table  # as int8 beside float32
 
 
 def _named_row(row: Any, names: tuple[Any, ...], name: str) -> np.ndarray:

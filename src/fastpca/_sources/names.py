@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from math import isnan
 from typing import Any
 
 _LISTED = 10
@@ -22,7 +23,7 @@ def _listed(names: list[Any]) -> str:
 
 def _keys(names: Sequence[Any]) -> list[Any]:
     """pandas allows NaN as a name, and it does not equal itself."""
-    return [None if isinstance(name, float) and name != name else name for name in names]  # noqa: PLR0124
+    return [None if isinstance(name, float) and isnan(name) else name for name in names]
 
 
 def positions_of(wanted: Sequence[Any], present: Sequence[Any], name: str = "X") -> list[int]:
