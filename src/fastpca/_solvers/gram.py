@@ -138,5 +138,5 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
         orthonormal.polish(axes[:rank])
     if rank < count:
         orthonormal.complete(axes[:most], min(rank, most))
-        settle(scaling, values[rank:most], axes[rank:most], noise, 0)
+        settle(scaling, values[rank : min(count, most)], axes[rank:most], noise, 0)
     return conclude(settings, scaling, values, axes, most, "gram", possible)
