@@ -1,0 +1,267 @@
+"""Saved models and moments. docs/file-format.md defines the format, which every later version must still read."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from fastpca._archive import Archive, Path, write_archive
+from fastpca._core.tally import Tally
+from fastpca._fitted import Fitted
+from fastpca._moments import Moments
+from fastpca._solvers.problem import SOLVERS, Settings, check_settings
+
+if TYPE_CHECKING:
+    from fastpca._pca import PCA
+
+Model = TypeVar("Model", bound="PCA")
+Names = tuple[Any, ...] | None
+
+VERSION = 1
+_MODEL, _MOMENTS = "fastpca.PCA", "fastpca.Moments"
+_PARAMETERS = ("n_components", "standardize", "whiten", "center", "ddof", "solver")
+
+# For names that JSON has no type for: the type, and the ways to JSON and back. A datetime is also a date.
+_TAGGED: dict[str, tuple[type, Any, Any]] = {
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "timedelta": (
+        timedelta,
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda parts: timedelta(*parts),
+    ),
+}
+
+
+def _require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise ValueError(f"it is inconsistent: {fault}")
+
+
+def _plain_name(name: Any) -> Any:
+    if isinstance(name, np.generic) and not isinstance(name.item(), np.generic):
+        return name.item()
+    for tag, (kind, encode, _) in _TAGGED.items():
+        if isinstance(name, kind):
+            return {tag: encode(name)}
+    raise TypeError(type(name).__name__)
+
+
+def _restored_name(plain: Any) -> Any:
+    if isinstance(plain, list):
+        return tuple(map(_restored_name, plain))
+    if isinstance(plain, dict):
+        ((tag, value),) = plain.items()
+        return _TAGGED[tag][2](value)
+    return plain
+
+
+def _name_text(name: Any) -> str:
+    with suppress(TypeError, ValueError):
+        text = json.dumps(name, default=_plain_name, allow_nan=False)
+        if _restored_name(json.loads(text)) in {name}:
+            return text
+    raise TypeError(
+        f"the column name {name!r}, of type {type(name).__name__}, cannot be saved exactly; "
+        "name the columns with strings, numbers, dates or tuples of them, or use pickle"
+    )
+
+
+def _names_text(names: Names) -> str:
+    return "null" if names is None else f"[{', '.join(map(_name_text, names))}]"
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise ValueError(f"its array {name!r} is not valid ({error})") from error
+
+
+def _read_names(archive: Archive, name: str, d: int) -> Names:
+    text = archive.text(name)
+    with _decoding(name):
+        names = _restored_name(json.loads(text))
+    _require(names is None or (isinstance(names, tuple) and len(names) == d), f"{name!r} must list {d} names")
+    return names
+
+
+def _settings_text(settings: Settings) -> str:
+    return json.dumps({name: getattr(settings, name) for name in _PARAMETERS})
+
+
+def _read_settings(archive: Archive, name: str) -> Settings:
+    text = archive.text(name)
+    with _decoding(name):
+        return check_settings(**json.loads(text))
+
+
+def _fit_arrays(fitted: Fitted) -> dict[str, Any]:
+    return {
+        "fit/parameters": _settings_text(fitted.settings),
+        "fit/solver": fitted.solver,
+        "fit/names": _names_text(fitted.names),
+        "fit/components": fitted.components,
+        "fit/variances": fitted.values,
+        "fit/total_variance": float(fitted.total),
+        "fit/residual_variance": float(fitted.rest),
+        "fit/exponent": np.int64(fitted.exponent),
+        "fit/mean": fitted.mean,
+        "fit/mean_remainder": fitted.remainder,
+        "fit/scale": fitted.column_scale,
+        "fit/count": float(fitted.weight or 0),
+        "fit/divisor": float(fitted.divisor),
+    }
+
+
+def _read_fit(archive: Archive) -> Fitted:
+    settings, solver = _read_settings(archive, "fit/parameters"), archive.text("fit/solver")
+    components = archive.array("fit/components", (None, None), "df")
+    k, d = components.shape
+    values, exponent = archive.array("fit/variances", (k,)), archive.integer("fit/exponent")
+    mean, remainder, scale = (archive.array(f"fit/{name}", (d,)) for name in ("mean", "mean_remainder", "scale"))
+    total, rest, count, divisor = (
+        archive.number(f"fit/{name}") for name in ("total_variance", "residual_variance", "count", "divisor")
+    )
+    lengths = np.einsum("ij,ij->i", components, components, dtype=np.float64)
+    _require(k <= d and (np.abs(lengths - 1) < 0.01).all(), "the components must be at most d vectors of length 1")
+    _require(values.min() >= 0 and total >= 0, "a variance is negative")
+    _require(sum(values.tolist()) + abs(rest) <= 1.01 * total, "the variances add up to more than their total")
+    _require(abs(exponent) <= 1100, "the exponent is out of range")
+    _require(scale.min() > 0 and (settings.standardize or (scale == 1).all()), "the scale does not fit the parameters")
+    _require(count >= 0 and divisor > 0, "the count or the divisor is out of range")
+    _require(solver in SOLVERS, f"there is no solver {solver!r}")
+    return Fitted(
+        settings, components, values, total, rest, exponent, mean, remainder, scale if settings.standardize else None,
+        count or None, divisor, solver, _read_names(archive, "fit/names", d),
+    )  # fmt: skip
+
+
+def _upper(d: int) -> np.ndarray:
+    return ~np.tri(d, k=-1, dtype=bool)
+
+
+def _moments_arrays(moments: Moments) -> dict[str, Any]:
+    arrays: dict[str, Any] = {"moments/halflife": float(moments.halflife or 0), "moments/rows": np.int64(moments._rows)}
+    tally = moments._tally
+    if tally is None:
+        return arrays
+    if not tally.weight:
+        tally = Tally.empty(tally.d)  # all its rows have faded away, and its other fields are unset
+    return arrays | {
+        "moments/names": _names_text(moments._names),
+        "moments/count": float(moments._count),
+        "moments/weight": float(tally.weight),
+        "moments/squared_weights": float(moments._squared_weights),
+        "moments/mean": tally.anchor,
+        "moments/mean_remainder": tally.remainder,
+        "moments/gain": tally.scale,
+        "moments/scatter": tally.scatter[_upper(tally.d)],
+        "moments/scatter_error": float(tally.product_error),
+        "moments/floating": tally.rounded != 0,
+        "moments/float32": bool(moments._single),
+        "moments/weighted": bool(moments._weighted),
+    }
+
+
+def _read_tally(archive: Archive) -> Tally:
+    mean = archive.array("moments/mean", (None,))
+    d = len(mean)
+    scatter = archive.array("moments/scatter", (d * (d + 1) // 2,))  # before d * d numbers are allocated
+    tally = Tally.empty(d)
+    tally.weight, tally.product_error = archive.number("moments/weight"), archive.number("moments/scatter_error")
+    tally.anchor[:], tally.remainder[:] = mean, archive.array("moments/mean_remainder", (d,))
+    tally.scale[:], tally.rounded[:] = archive.array("moments/gain", (d,)), archive.array("moments/floating", (d,), "?")
+    tally.scatter[_upper(d)] = scatter
+    _require(tally.weight >= 0 and 0 <= tally.product_error < 1, "the weight or the scatter's error is out of range")
+    _require((np.frexp(tally.scale)[0] == 0.5).all(), "a gain is not a power of two")
+    with np.errstate(over="ignore"):  # rounding can leave that of a constant column just below zero
+        rounding = np.square(1e-3 * np.sqrt(tally.weight) * mean * tally.scale)
+    _require((tally.scatter.diagonal() >= -rounding).all(), "a sum of squares is negative")
+    return tally
+
+
+def _read_moments(cls: type[Moments], archive: Archive) -> Moments:
+    halflife, rows = archive.number("moments/halflife"), archive.integer("moments/rows")
+    _require(halflife >= 0 and rows >= 0, "the halflife or the number of rows is negative")
+    moments = cls(halflife=halflife or None)
+    if rows:
+        tally = _read_tally(archive)
+        count, squared_weights = archive.number("moments/count"), archive.number("moments/squared_weights")
+        _require(count > 0 and squared_weights >= 0, "the count or the sum of squared weights is out of range")
+        names = _read_names(archive, "moments/names", tally.d)
+        moments._absorb(tally, names, archive.flag("moments/float32"), archive.flag("moments/weighted"), rows, count)
+        moments._squared_weights = squared_weights
+    return moments
+
+
+def _write(path: Path, kind: str, arrays: dict[str, Any]) -> None:
+    # These two go last, so that an archive whose list of members is cut short cannot pass for a smaller one.
+    write_archive(path, arrays | {"version": np.int64(VERSION), "format": kind})
+
+
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[Archive]:
+    path = os.fsdecode(path)
+    with open(path, "rb") as file:
+        try:
+            archive = Archive(file)
+            found = archive.text("format") if "format" in archive.unread else None
+            if found not in (_MODEL, _MOMENTS):
+                raise ValueError("it is not a file that fastpca saved")
+            if found != kind:
+                raise ValueError(f"it holds a {found}; use {found}.load")
+            version = archive.integer("version")
+            if version > VERSION:
+                raise ValueError(f"its format version, {version}, is newer than {VERSION}; upgrade fastpca to read it")
+            _require(version >= 1, f"there is no format version {version}")
+            yield archive
+            _require(not archive.unread, f"it has the unexpected arrays {sorted(archive.unread)[:5]}")
+        except MemoryError:
+            raise
+        except ValueError as error:
+            raise ValueError(f"cannot load {path!r}: {error}") from error
+
+
+def save_moments(moments: Moments, path: Path) -> None:
+    _write(path, _MOMENTS, _moments_arrays(moments))
+
+
+def load_moments(cls: type[Moments], path: Path) -> Moments:
+    with _reading(path, _MOMENTS) as archive:
+        return _read_moments(cls, archive)
+
+
+def save_model(model: PCA, path: Path) -> None:
+    arrays: dict[str, Any] = {"parameters": _settings_text(model._settings())}
+    fitted = moments = None
+    with suppress(ValueError):  # a stream may not have enough rows yet
+        fitted = model._fitted or model._solve()
+    with suppress(ValueError):  # not every fit can go on learning
+        moments = model._moments_so_far()
+    if fitted is not None:
+        arrays |= _fit_arrays(fitted)
+    if moments is not None and moments._rows:
+        arrays |= _moments_arrays(moments)
+    _write(path, _MODEL, arrays)
+
+
+def load_model(cls: type[Model], path: Path) -> Model:
+    with _reading(path, _MODEL) as archive:
+        settings = _read_settings(archive, "parameters")
+        fitted = _read_fit(archive) if "fit/components" in archive.unread else None
+        moments = _read_moments(Moments, archive) if "moments/rows" in archive.unread else None
+        if fitted is not None and moments is not None:
+            same = moments._tally and moments._tally.d == fitted.n_features and moments._names == fitted.names
+            _require(same, "the fit and the moments have different columns")
+    model = cls(**{name: getattr(settings, name) for name in _PARAMETERS})
+    model._fitted, model._moments = fitted, moments
+    return model
