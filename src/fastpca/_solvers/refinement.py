@@ -14,10 +14,16 @@ import numpy as np
 from fastpca._core import blocks
 from fastpca._core.eigen import jacobi_eigenpairs
 from fastpca._core.products import multiply
+from fastpca._core.spectrum import tolerance
 from fastpca._core.tally import Scaling, Tally
+from fastpca._solvers.problem import EPS, scores_noise
 from fastpca._sources import Source
 
 Measured = tuple[Tally, np.ndarray | float]
+
+_MOST_PASSES = 4
+_FIRST_ORDER = 1e-10  # the square of a smaller angle is lost in rounding
+_CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
 
 
 def _measure(
@@ -35,10 +41,9 @@ def _combine(first: Measured, second: Measured) -> Measured:
     return first[0].merge(second[0]), first[1] + second[1]
 
 
-def refine(
+def _scores_covariance(
     source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, start: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Better eigenpairs, given all of them with those from `start` on in doubt."""
+) -> np.ndarray:
     if start < len(axes) // 3:
         start = 0  # measuring everything is then cheaper than the cross products
     tail = axes[start:]
@@ -51,5 +56,31 @@ def refine(
     if start:
         matrix[start:, :start] = multiply(np.asarray(cross), axes[:start].T) / scaling.divisor
         matrix[:start, start:] = matrix[start:, :start].T
-    values, rotation = jacobi_eigenpairs(matrix)
-    return values, multiply(rotation, axes)
+    return matrix
+
+
+def _leaks_removed(matrix: np.ndarray, values: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """The first-order rotation by the angles under eps, which Jacobi leaves although they swamp narrow scores."""
+    coupling = np.tril(multiply(multiply(rotation, matrix), rotation.T), -1)
+    gaps = values - values[:, None]
+    angles = np.divide(coupling, gaps, out=np.zeros_like(gaps), where=np.abs(coupling) < _FIRST_ORDER * gaps)
+    return angles.T - angles
+
+
+def refine(
+    source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, start: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Better eigenpairs, given all of them with those from `start` on in doubt."""
+    for _ in range(_MOST_PASSES):
+        matrix = _scores_covariance(source, scaling, values, axes, start)
+        values, rotation = jacobi_eigenpairs(matrix)
+        axes = multiply(rotation, axes)
+        # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
+        errors = _CANCELLED_ULPS * EPS * np.einsum("ij,ij,j->i", rotation, rotation, matrix.diagonal())
+        noise = scores_noise(axes.shape[1]) * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
+        unresolved = errors > tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise
+        if not unresolved.any():
+            break
+        start = min(start, int(unresolved.argmax()))
+        axes += multiply(_leaks_removed(matrix, values, rotation), axes)
+    return values, axes
