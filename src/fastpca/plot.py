@@ -73,7 +73,9 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.plot(numbers, summary.cumulative, color="C1", marker="o" if few else "", label="cumulative")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    ax.set(xlabel="component", ylabel="share of variance", xlim=(0.5 - margin, len(numbers) + 0.5 + margin), ylim=(0, None))
+    ax.set(
+        xlabel="component", ylabel="share of variance", xlim=(0.5 - margin, len(numbers) + 0.5 + margin), ylim=(0, None)
+    )
     ax.legend(loc="center right")
     return ax
 

@@ -184,7 +184,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """`fit`, then `transform`."""
         table = self._fit(X, sample_weight)
-        return self.model_.transform(table)
+        return self.model_.transform(table if sample_weight is None else X)  # rows of no weight are checked too
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add a batch of rows, exactly. The components are found when a result is next read."""

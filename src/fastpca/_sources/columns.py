@@ -1,12 +1,14 @@
 """The columns of each dataframe library as NumPy sees them: views where possible, else converted slice by slice.
 
-Each library's own accessors are used. A layer over them costs 12 to 33 microseconds a column, and hides the chunks.
+Each library's own accessors are used. A common layer over them adds a large share to a fit, and hides the chunks.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,21 +16,41 @@ import numpy as np
 from fastpca._core.tables import as_array
 
 _DOUBLE = np.dtype(np.float64)
+_LONG_CHUNK = 2048  # rows; shorter chunks are cheaper for their library to join than to visit one by one
+
+
+def are_long(chunks: int, rows: int) -> bool:
+    return chunks * _LONG_CHUNK <= rows
+
+
+class Chunked:
+    """A column that is several NumPy arrays end to end. A slice within one of them is a view."""
+
+    def __init__(self, parts: list[np.ndarray]) -> None:
+        self.parts, self.ends, self.dtype = parts, list(accumulate(map(len, parts))), parts[0].dtype
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        first, last = bisect_right(self.ends, rows.start), bisect_left(self.ends, rows.stop)
+        if first > last:
+            return self.parts[0][:0]
+        pieces = []
+        for part, end in zip(self.parts[first : last + 1], self.ends[first : last + 1]):
+            start = end - len(part)
+            pieces.append(part[max(rows.start - start, 0) : rows.stop - start])
+        return pieces[0] if first == last else np.concatenate(pieces)
 
 
 class Converted:
-    """A column that is not one NumPy array. `dtype` is a narrow float exactly if every slice is."""
+    """A column that NumPy cannot view. `dtype` is a narrow float exactly if every slice is."""
 
-    def __init__(
-        self, values: Any, convert: Callable[[Any], np.ndarray], dtype: np.dtype, chunks: Sequence[int] = ()
-    ) -> None:
-        self.values, self.convert, self.dtype, self.chunks = values, convert, dtype, chunks
+    def __init__(self, values: Any, convert: Callable[[Any], np.ndarray], dtype: np.dtype) -> None:
+        self.values, self.convert, self.dtype = values, convert, dtype
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         return self.convert(self.values[rows])
 
 
-Column = np.ndarray | Converted
+Column = np.ndarray | Chunked | Converted
 
 
 def _not_numbers(label: Any, name: str, dtype: Any) -> TypeError:
@@ -53,10 +75,13 @@ def _arrow_column(column: Any, label: Any, name: str) -> Column:
     if not (plain or types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind)):
         raise _not_numbers(label, name, kind)
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-    if plain and len(chunks) == 1 and not column.null_count:
-        return chunks[0].to_numpy()
+    if plain and not column.null_count:
+        if len(chunks) == 1:
+            return chunks[0].to_numpy()
+        if chunks and are_long(len(chunks), len(column)):
+            return Chunked([chunk.to_numpy() for chunk in chunks])
     dtype = np.dtype(f"f{kind.bit_width // 8}") if types.is_floating(kind) else _DOUBLE
-    return Converted(column, _arrow_slice, dtype, [len(chunk) for chunk in chunks])
+    return Converted(column, _arrow_slice, dtype)
 
 
 def _arrow_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column]:
@@ -73,12 +98,15 @@ def _polars_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column
     plain = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
     columns: list[Column] = []
     for column, kind, label in zip(frame.get_columns(), frame.dtypes, labels, strict=True):
-        if type(kind) in plain and column.n_chunks() == 1 and not column.null_count():
+        viewable = type(kind) in plain and not column.null_count()
+        if viewable and column.n_chunks() == 1:
             columns.append(column.to_numpy())
+        elif viewable and are_long(column.n_chunks(), len(column)):
+            columns.append(Chunked([chunk.to_numpy() for chunk in column.get_chunks()]))
         elif kind.is_numeric() or kind in (pl.Boolean, pl.Null):
             dtype = column[:0].to_numpy().dtype if kind.is_float() and kind != pl.Float64 else _DOUBLE
             convert = partial(_polars_slice, native=type(kind) in plain or kind.is_float())
-            columns.append(Converted(column, convert, dtype, column.chunk_lengths()))
+            columns.append(Converted(column, convert, dtype))
         else:
             raise _not_numbers(label, name, kind)
     return columns
@@ -100,7 +128,10 @@ def _pandas_column(column: Any, label: Any, name: str) -> Column:
     elif hasattr(kind, "pyarrow_dtype"):
         return _arrow_column(column.array.__arrow_array__(), label, name)
     elif kind.kind in "biuf":  # nullable or sparse
-        return Converted(column.array, partial(_pandas_slice, dtype=np.dtype(kind.type)), np.dtype(kind.type))
+        values, dtype = column.array, np.dtype(kind.type)
+        if hasattr(kind, "numpy_dtype") and not values.isna().any():
+            return values.to_numpy(dtype)
+        return Converted(values, partial(_pandas_slice, dtype=dtype), dtype)
     raise _not_numbers(label, name, kind)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,21 +12,21 @@ import numpy as np
 from fastpca._core.blocks import Block
 from fastpca._core.tables import Columns, is_single
 from fastpca._sources.base import Source
-from fastpca._sources.columns import READERS, Column, Converted
+from fastpca._sources.columns import READERS, Chunked, Column, Converted, are_long
 from fastpca._sources.dense import check_table_shape
 from fastpca._sources.names import column_names, positions_of
 
-_LONG_CHUNK = 8192  # rows; shorter chunks are cheaper to join than to visit one by one
+_TINY_FRAME = 1024  # cells; converting so few is quicker than slicing off a row
 
 
 def _one_block(frame: Any) -> np.ndarray | None:
-    """The view of a pandas frame that is one array of numbers. Only then do two conversions share memory."""
-    kinds = set(frame.dtypes.to_numpy())
-    kind = kinds.pop()
-    if kinds or not isinstance(kind, np.dtype) or kind.kind not in "biuf":
-        return None
-    head = frame.iloc[:1]
-    return frame.to_numpy() if len(frame) <= 1 or np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
+    """The view of a pandas frame that is one 2-D array of numbers. Only then do two conversions share memory."""
+    n, d = frame.shape
+    head = frame if n * d <= _TINY_FRAME else frame.iloc[:1]
+    array = head.to_numpy()
+    if d > 1 and array.dtype.kind in "biuf" and np.may_share_memory(array, head.to_numpy()):
+        return frame.to_numpy()
+    return None
 
 
 class FrameSource(Source):
@@ -49,16 +49,16 @@ class FrameSource(Source):
             return
         columns: list[Column] = list(array.T) if array is not None else READERS[library](frame, present, name)
         self.columns = columns if order is None else [columns[place] for place in order]
-        converted = [column for column in self.columns if isinstance(column, Converted)]
-        if not converted:
+        kinds = set(map(type, columns))
+        if not kinds & {Chunked, Converted}:
             self.table = Columns(self.columns)
             self.single = is_single(self.table)
             return
-        self.copies = True
-        self.single = all(column.dtype.char in "ef" for column in self.columns)
-        chunks = max((column.chunks for column in converted), key=len)
-        if len(chunks) * _LONG_CHUNK <= self.shape[0]:
-            self.breaks = tuple(sorted(set(accumulate(chunks))))
+        self.single = all(column.dtype.char in "ef" for column in columns)
+        ends = set().union(*(column.ends for column in columns if isinstance(column, Chunked)))
+        aligned = not ends or are_long(len(ends), self.shape[0])
+        self.breaks = tuple(sorted(ends)) if aligned else ()
+        self.copies = Converted in kinds or not aligned
 
     def read(self, rows: slice, columns: slice) -> Block:
         if self.table is None:
@@ -68,7 +68,9 @@ class FrameSource(Source):
         return self.table[rows, columns]
 
     def memory(self) -> tuple[Any, ...]:
-        return tuple(self.columns) if self.table is None else (self.table,)
+        if self.table is not None:
+            return (self.table,)
+        return tuple(part for column in self.columns for part in getattr(column, "parts", [column]))
 
     def row_ranges(self, step: int) -> Iterator[slice]:
         """Blocks end where long chunks do, because a block inside one chunk is a view."""
@@ -76,3 +78,6 @@ class FrameSource(Source):
             inside = self.breaks[bisect_right(self.breaks, rows.start) : bisect_left(self.breaks, rows.stop)]
             for start, stop in pairwise((rows.start, *inside, rows.stop)):
                 yield slice(start, stop)
+
+    def column_blocks(self, copy: bool) -> Iterator[tuple[slice, Block]]:
+        return super().column_blocks(copy or self.table is None)
