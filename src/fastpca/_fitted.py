@@ -160,7 +160,8 @@ class Fitted:
 
 def _unpickle(*fields: Any) -> Fitted:
     """Arrays sent out of band, as Dask sends them, may arrive unaligned."""
-    return Fitted(*[np.require(field, None, "A") if isinstance(field, np.ndarray) else field for field in fields])
+    aligned: list[Any] = [np.require(field, None, "A") if isinstance(field, np.ndarray) else field for field in fields]
+    return Fitted(*aligned)
 
 
 def whole_if_possible(count: float) -> float:
