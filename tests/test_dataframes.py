@@ -253,6 +253,20 @@ def test_a_series_as_weights(series):
         PCA().fit(X, sample_weight=series([*weights[1:], None]))
 
 
+@pytest.mark.parametrize("public_only", [False, True])
+def test_wide_pandas_frames(monkeypatch, public_only):
+    values = np.random.default_rng(3).integers(0, 9, (50, 40))
+    whole = pd.DataFrame(values)
+    frames = whole, whole.astype({7: "f4"}), whole.astype({0: "Int64"}), whole.astype("f8"), whole.iloc[:, ::-1]
+    model = PCA(3).fit(whole)
+    if public_only:
+        monkeypatch.delattr(pd.DataFrame, "_iter_column_arrays", raising=False)
+    for T in frames:
+        close(model.transform(T), model.transform(values))
+    with pytest.raises(TypeError, match="column 39 of X"):
+        model.transform(whole.astype({39: str}))
+
+
 def test_empty_frames():
     T = pd.DataFrame(X, columns=NAMES)
     model = PCA(2).fit(T)

@@ -105,7 +105,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self), _model=copy(self._model))
+        other.__dict__.update(vars(self), _model=copy(self._model))
         return other
 
     @property
@@ -153,7 +153,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if _text_names(self._names):
             self.feature_names_in_ = np.array(self._names, object)
         else:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
 
     def _known_columns(self, X: Any, sample_weight: Any = None) -> np.ndarray | Source:
         table = _table(X, sample_weight, self._names)
@@ -209,7 +209,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         fitted = floored(self._numbers())
         return _diagnostics.score_rows(_diagnostics.log_likelihood, fitted, self._known_columns(X))
 
-    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
         return float(np.average(self.score_samples(X).astype(np.float64, copy=False), weights=sample_weight))
 

@@ -6,7 +6,7 @@ Each library's own accessors are used. A common layer over them adds a large sha
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -118,25 +118,32 @@ def _pandas_slice(part: Any, dtype: np.dtype) -> np.ndarray:
     return part.to_numpy(dtype)
 
 
-def _pandas_column(column: Any, label: Any, name: str) -> Column:
-    kind = column.dtype
+def _pandas_column(values: Any, label: Any, name: str) -> Column:
+    kind = values.dtype
     if isinstance(kind, np.dtype):
         if kind.kind in "biuf":
-            return column.to_numpy()
+            return values
         if kind.kind == "O":
-            return Converted(column.to_numpy(), partial(as_array, name=f"column {label!r} of {name}"), _DOUBLE)
+            return Converted(values, partial(as_array, name=f"column {label!r} of {name}"), _DOUBLE)
     elif hasattr(kind, "pyarrow_dtype"):
-        return _arrow_column(column.array.__arrow_array__(), label, name)
+        return _arrow_column(values.__arrow_array__(), label, name)
     elif kind.kind in "biuf":  # nullable or sparse
-        values, dtype = column.array, np.dtype(kind.type)
+        dtype = np.dtype(kind.type)
         if hasattr(kind, "numpy_dtype") and not values.isna().any():
             return values.to_numpy(dtype)
         return Converted(values, partial(_pandas_slice, dtype=dtype), dtype)
     raise _not_numbers(label, name, kind)
 
 
+def pandas_arrays(frame: Any) -> Iterator[Any]:
+    """Making a Series of each column adds a third to a fit. The method that avoids it is private, so it may go."""
+    if hasattr(frame, "_iter_column_arrays"):
+        return frame._iter_column_arrays()
+    return (column.values for _, column in frame.items())
+
+
 def _pandas_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column]:
-    return [_pandas_column(column, label, name) for label, column in frame.items()]
+    return [_pandas_column(values, label, name) for values, label in zip(pandas_arrays(frame), labels, strict=True)]
 
 
 READERS = {"pandas": _pandas_columns, "polars": _polars_columns, "pyarrow": _arrow_columns}

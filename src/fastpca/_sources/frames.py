@@ -12,21 +12,19 @@ import numpy as np
 from fastpca._core.blocks import Block
 from fastpca._core.tables import Columns, is_single
 from fastpca._sources.base import Source
-from fastpca._sources.columns import READERS, Chunked, Column, Converted, are_long
+from fastpca._sources.columns import READERS, Chunked, Column, Converted, are_long, pandas_arrays
 from fastpca._sources.dense import check_table_shape
 from fastpca._sources.names import column_names, positions_of
 
-_TINY_FRAME = 1024  # cells; converting so few is quicker than slicing off a row
+_NARROW = 16  # columns; so few are quicker to take one by one than to test for being one array
 
 
 def _one_block(frame: Any) -> np.ndarray | None:
-    """The view of a pandas frame that is one 2-D array of numbers. Only then do two conversions share memory."""
-    n, d = frame.shape
-    head = frame if n * d <= _TINY_FRAME else frame.iloc[:1]
-    array = head.to_numpy()
-    if d > 1 and array.dtype.kind in "biuf" and np.may_share_memory(array, head.to_numpy()):
-        return frame.to_numpy()
-    return None
+    """The view of a pandas frame that is one 2-D array of numbers. Only then does converting it share its memory."""
+    first = next(pandas_arrays(frame))
+    if not isinstance(first, np.ndarray) or first.dtype.kind not in "biuf":
+        return None
+    return frame.to_numpy() if np.may_share_memory(first, frame.iloc[:1].to_numpy()) else None
 
 
 class FrameSource(Source):
@@ -43,7 +41,7 @@ class FrameSource(Source):
         self.names = names or present
         order = None if self.names == present else positions_of(self.names, present, name)
 
-        array = _one_block(frame) if library == "pandas" else None
+        array = _one_block(frame) if library == "pandas" and self.shape[1] > _NARROW else None
         if array is not None and order is None:
             self.table, self.single = array, is_single(array)
             return
