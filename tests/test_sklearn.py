@@ -158,6 +158,14 @@ def test_axes_of_zero_variance_do_not_depend_on_row_order():
     assert_array_equal(axes[-1], np.eye(7)[-1])
 
 
+@pytest.mark.parametrize("shape", [(20, 21), (20, 500)])
+def test_the_last_axis_of_wide_data_is_fixed_too(shape):
+    data = np.random.default_rng(0).normal(size=shape)
+    axes = PCA().fit(data).components_
+    assert_allclose(PCA().fit(data[::-1]).components_, axes, atol=1e-9)
+    assert_allclose(axes @ axes.T, np.eye(20), atol=1e-13)
+
+
 def test_components_can_be_flipped():
     model = PCA(2).fit(X)
     scores = model.transform(X)

@@ -43,21 +43,21 @@ def inverted(fitted: Fitted) -> Fitted:
     )
 
 
-def with_fixed_null_axes(fitted: Fitted) -> Fitted:
-    """The axes of zero variance, which rounding would otherwise pick, become a function of the others' span.
+def fix_null_axes(fitted: Fitted) -> None:
+    """In place: the axes of zero variance, which rounding would otherwise pick, become a function of the others' span.
 
     They score zero on the training rows but not on new ones, where weights and repeated rows must still agree.
     """
     if fitted.values[-1] > 0:
-        return fitted
-    axes = fitted.components
-    free = (fitted.values == 0) & (np.count_nonzero(axes, axis=1) > 1)  # a constant column keeps its unit axis
-    if not free.any() or len(axes) - free.sum() == fitted.n_features - 1:
-        return fitted
-    kept = axes[~free].astype(np.float64, copy=False)
-    null = np.random.default_rng(0).standard_normal((int(free.sum()), fitted.n_features))
-    for _ in range(2):  # the second round removes what rounding left of the first
-        null = np.linalg.qr((null - multiply(multiply(null, kept.T), kept)).T)[0].T
-    axes = axes.copy()
-    axes[free] = null * np.sign(np.take_along_axis(null, np.abs(null).argmax(axis=1)[:, None], axis=1))
-    return changed(fitted, components=axes)
+        return
+    live, null = np.split(fitted.components, [fitted.rank])
+    unit = np.count_nonzero(null, axis=1) == 1  # a constant column keeps its own axis
+    count, room = int((~unit).sum()), fitted.n_features - fitted.rank - int(unit.sum())
+    if not count or room == 1:
+        return
+    axes = np.random.default_rng(0).standard_normal((count, fitted.n_features))
+    varying = ~null[unit].any(axis=0)
+    # Where little of the random vectors is left, a second round removes what rounding left of the first.
+    for _ in range(1 if room - count > fitted.n_features / 2 else 2):
+        axes = np.linalg.qr(((axes - multiply(multiply(axes, live.T), live)) * varying).T)[0].T
+    null[~unit] = axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))

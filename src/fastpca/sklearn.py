@@ -12,7 +12,7 @@ from fastpca import _diagnostics, _pca
 from fastpca._extras import import_extra
 from fastpca._fitted import Fitted
 from fastpca._sources import Source, as_source
-from fastpca._variants import changed, floored, inverted, with_fixed_null_axes, without_axes
+from fastpca._variants import changed, fix_null_axes, floored, inverted, without_axes
 
 import_extra("sklearn", "sklearn")
 
@@ -120,7 +120,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _finish(self, model: _pca.PCA) -> None:
         fitted = model._fitted or model._solve()
-        model._fitted = without_axes(fitted) if self._keeps_none else with_fixed_null_axes(fitted)
+        if self._keeps_none:
+            model._fitted = without_axes(fitted)
+        else:
+            fix_null_axes(fitted)
 
     def _numbers(self) -> Fitted:
         return cast(Fitted, self.model_._fitted)
