@@ -13,7 +13,7 @@ from libc.math cimport isnan
 
 from fastpca._core.dispatch cimport call, share, solvers, task_count
 from fastpca._core.eigen cimport eigen_nanoseconds, explain_matrix
-from fastpca._core.stacks cimport check_count, item_index, new_results, run_stack, start_job
+from fastpca._core.stacks cimport check_count, fills_lanes, item_index, new_results, run_stack, start_job
 from fastpca._core.tables cimport column_in, doubles, fill_stack, new_matrix, table_of
 from fastpca._kernels.interface cimport (
     BAD_INDEX, BOTH, NOT_CONVERGED, OK, TOO_FEW_ROWS, Span, StackJob, enough_rows, moments_size, span,
@@ -148,6 +148,7 @@ cdef int _run_fading(StackJob* job, double each, operands) except -1:
     cdef Py_ssize_t tasks = task_count(each * job.items.count, min(job.items.count // 16, 2 + 2_000_000 // size))
     cdef _FadingPlan plan = _FadingPlan()
     cdef int status
+    job.across_lanes = fills_lanes(job)
     plan.job, plan.operands, plan.states = job[0], operands, new_matrix(tasks, size)
     plan.states.fill(0)
     for task in range(1, tasks):

@@ -8,13 +8,13 @@ from fastpca._core.threads import spread
 
 from fastpca._core.dispatch cimport call, share, task_count
 from fastpca._core.tables cimport fill_stack, new_array
-from fastpca._kernels.interface cimport AUTO, BOTH, MAX_AXES, OK, is_narrow_float, span
+from fastpca._kernels.interface cimport AUTO, BOTH, LANE_ORDER, MAX_AXES, OK, is_narrow_float, span
 
 cnp.import_array()
 
 cdef enum:
     LANE_ITEMS = 6  # fewer items than this leave so many lanes idle that one at a time is faster
-    WIDEST_BATCH = 32
+    WIDEST_VECTOR = 8
 
 
 cdef int start_job(StackJob* job, cnp.ndarray array, invalid) except -1:
@@ -62,6 +62,10 @@ cdef tuple item_index(cnp.ndarray array, Py_ssize_t item):
     return tuple([int(i) for i in np.unravel_index(item, leading)]) if leading else ()
 
 
+cdef bint fills_lanes(const StackJob* job) noexcept:
+    return job.items.count >= LANE_ITEMS and job.stack.item.cols <= LANE_ORDER and job.method == AUTO
+
+
 cdef class _StackPlan:
     cdef StackJob job
     cdef Kernel kernel
@@ -78,13 +82,15 @@ cdef class _StackPlan:
 
 cdef int run_stack(Kernel kernel, StackJob* job, double each, operands, Py_ssize_t shortest=1) except -1:
     """`each` is an item's time in nanoseconds. On failure, `job.failed` is the first item at fault."""
-    job.across_lanes = job.items.count >= LANE_ITEMS
+    job.across_lanes = fills_lanes(job)
+    cdef Py_ssize_t multiple = WIDEST_VECTOR if job.across_lanes else 1
+    shortest = max(shortest, multiple)
     cdef Py_ssize_t tasks = task_count(each * job.items.count, job.items.count // shortest)
     if tasks == 1:
         return call(kernel, job, each * job.items.count)
     cdef _StackPlan plan = _StackPlan()
     plan.job, plan.kernel, plan.tasks, plan.operands = job[0], kernel, tasks, operands
-    plan.multiple = WIDEST_BATCH if job.items.count >= 4 * WIDEST_BATCH * tasks else 1
+    plan.multiple = multiple
     failures = [failure for failure in spread(plan, tasks) if failure]
     job.overflowed = plan.job.overflowed
     if not failures:

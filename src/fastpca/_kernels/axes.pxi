@@ -31,14 +31,11 @@ cdef inline void _copy_scaled_tail(const double* source, Py_ssize_t count, doubl
 cdef double largest_magnitude(const double* values, Py_ssize_t count) noexcept nogil:
     cdef vec peaks[2]
     cdef Py_ssize_t i, whole = count // (2 * LANES) * (2 * LANES)
-    cdef double largest = 0
     peaks[0] = peaks[1] = splat(0)
     for i from 0 <= i < whole by 2 * LANES:
         peaks[0] = larger(peaks[0], magnitude(load(values + i)))
         peaks[1] = larger(peaks[1], magnitude(load(values + i + LANES)))
-    peaks[0] = larger(peaks[0], peaks[1])
-    for i in range(LANES):
-        largest = max(largest, (<double*>peaks)[i])
+    cdef double largest = lane_max(larger(peaks[0], peaks[1]))
     for i in range(whole, count):
         largest = max(largest, fabs(values[i]))
     return largest

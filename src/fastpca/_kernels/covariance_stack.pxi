@@ -49,35 +49,25 @@ cdef int _covariance_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept
     return OK
 
 
-cdef void _check_variances(const StackJob* job, const LaneMoments* work, Batch* batch) noexcept nogil:
-    """Doubt what overflows float32 or, for correlations, is constant. Leaves 1 / deviation in `values`."""
-    cdef Py_ssize_t g, c, d = batch.order
-    cdef vec variance
-    for c in range(d):
-        for g in range(GROUPS):
-            variance = batch.matrix[c * (d + 1) * GROUPS + g]
-            if job.standardize:
-                batch.doubt[g] = batch.doubt[g] + flag(~greater(variance, splat(4) * work.floors[c * GROUPS + g]))
-                batch.values[c * GROUPS + g] = splat(1) / root(variance)
-            elif job.results.single:
-                batch.doubt[g] = batch.doubt[g] + flag(greater(variance, splat(1e37)))
-
-
-cdef inline void _write_lane_matrix(
-    const StackJob* job, const Batch* batch, Py_ssize_t lane, Py_ssize_t item, bint single
-) noexcept nogil:
+cdef void _finish_matrices(const StackJob* job, const LaneMoments* work, Batch* batch, int g) noexcept nogil:
+    """Fill in the lower triangles. Doubt what overflows float32 or, for correlations, is constant."""
     cdef Py_ssize_t i, j, d = batch.order
-    cdef char* out = job.results.matrices
-    cdef bint correlation = job.standardize
-    cdef double value
+    cdef vec* matrix = batch.matrix + g
+    cdef vec* gains = batch.values
+    cdef vec value
     for i in range(d):
-        for j in range(i, d):
-            value = lane_of(batch.matrix, i * d + j, lane)
-            if correlation:
-                value *= lane_of(batch.values, i, lane) * lane_of(batch.values, j, lane)
-                value = 1 if i == j else limited_correlation(value)
-            put(out, (item * d + i) * d + j, value, single)
-            put(out, (item * d + j) * d + i, value, single)
+        value = matrix[i * (d + 1) * GROUPS]
+        if job.standardize:
+            batch.doubt[g] = batch.doubt[g] + flag(~greater(value, splat(4) * work.floors[i * GROUPS + g]))
+            gains[i] = splat(1) / root(value)
+            matrix[i * (d + 1) * GROUPS] = splat(1)
+        elif job.results.single:
+            batch.doubt[g] = batch.doubt[g] + flag(greater(value, splat(1e37)))
+        for j in range(i):
+            value = matrix[(j * d + i) * GROUPS]
+            if job.standardize:
+                value = limited_correlation(value * (gains[i] * gains[j]))
+            matrix[(i * d + j) * GROUPS] = matrix[(j * d + i) * GROUPS] = value
 
 
 cdef int covariance_stack(StackJob* job, Arena* arena) noexcept nogil:
@@ -85,18 +75,17 @@ cdef int covariance_stack(StackJob* job, Arena* arena) noexcept nogil:
         return each_alone(_covariance_item, job, arena)
     cdef Batch batch
     cdef LaneMoments work
-    take_batch(&batch, arena, job.stack.item.cols, False)
-    take_lane_moments(&work, arena, batch.order)
+    cdef Py_ssize_t g, d = job.stack.item.cols
+    take_batch(&batch, arena, job, True)
+    take_lane_moments(&work, arena, d)
+    cdef Layout matrices = take_layout(arena, d, d, 0, d, 1)
     cdef int status = NEEDS_WORKSPACE if exhausted(arena) else OK
     cdef Span items = first_block(job.items, BATCH)
-    cdef Py_ssize_t lane
     while items.count and status == OK:
         batch_moments(job, items, &work, &batch)
-        _check_variances(job, &work, &batch)
-        for lane in range(items.count):
-            if lane_of(batch.doubt, 0, lane) == 0:
-                _write_lane_matrix(job, &batch, lane, items.start + lane, job.results.single)
-            elif status == OK:
-                status = alone(_covariance_item, job, items.start + lane, arena)
+        for g in range(batch.groups):
+            _finish_matrices(job, &work, &batch, g)
+        write_lanes(batch.matrix, matrices, items, job.results.matrices, job.results.single)
+        status = doubted_alone(_covariance_item, job, items, &batch, arena)
         items = next_block(job.items, items)
     return status

@@ -3,35 +3,27 @@
 # Results are ascending, with eigenvectors in columns. An item that the lanes doubt, for its range or because it
 # may be invalid, is done again alone, which gives the exact status.
 
-cdef inline double result_eps(const Results* results) noexcept nogil:
-    return FLT_EPSILON if results.single else DBL_EPSILON
-
-
 cdef void fill_nan(char* out, Py_ssize_t item, Py_ssize_t size, bint single) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(size if out != NULL else 0):
         put(out, item * size + i, NAN, single)
 
 
-cdef inline bint uses_lanes(const StackJob* job) noexcept nogil:
-    return job.across_lanes and job.method == AUTO and job.stack.item.cols <= LANE_ORDER
-
-
-cdef inline void _write_eigenpair(
-    StackJob* job, Py_ssize_t order, Py_ssize_t item, Py_ssize_t rank, double value, const double* axis,
-    Py_ssize_t step, bint single,
-) noexcept nogil:
-    cdef Py_ssize_t c, count = job.count, place = count - 1 - rank
-    cdef char* axes = job.results.axes
-    put(job.results.values, item * count + place, value, single)
-    if axes != NULL:
+cdef inline void _write_eigenpairs(const EigenJob* problem, const Results* results, Py_ssize_t item, bint single) noexcept nogil:
+    cdef Py_ssize_t first, i, c, order = problem.order, count = problem.count
+    cdef const double* found = problem.axes
+    cdef char* axes = results.axes
+    for i in range(count):
+        put(results.values, item * count + i, problem.values[count - 1 - i], single)
+    for first in range(0, count if axes != NULL else 0, 16):
         for c in range(order):
-            put(axes, (item * order + c) * count + place, axis[c * step], single)
+            for i in range(first, min(first + 16, count)):
+                put(axes, (item * order + c) * count + i, found[(count - 1 - i) * order + c], single)
 
 
 cdef int _solve_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept nogil:
     cdef Table table = item_table(&job.stack, item)
-    cdef Py_ssize_t i, order = table.rows
+    cdef Py_ssize_t order = table.rows
     cdef EigenJob problem
     cdef double* matrix = take_doubles(arena, order * order)
     problem.order, problem.count, problem.matrix = order, job.count, matrix
@@ -45,8 +37,10 @@ cdef int _solve_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept nogi
         fill_nan(job.results.values, item, job.count, job.results.single)
         fill_nan(job.results.axes, item, job.count * order, job.results.single)
         return OK
-    for i in range(job.count if status == OK else 0):
-        _write_eigenpair(job, order, item, i, problem.values[i], problem.axes + i * order, 1, job.results.single)
+    if status == OK and job.results.single:
+        _write_eigenpairs(&problem, &job.results, item, True)
+    elif status == OK:
+        _write_eigenpairs(&problem, &job.results, item, False)
     return status
 
 
@@ -62,62 +56,37 @@ cdef inline int alone(
     return status
 
 
-cdef inline void _gather_matrices(int kind, Py_ssize_t order, StackJob* job, Span items, double* lanes) noexcept nogil:
-    cdef Py_ssize_t lane, i, j, row_stride = job.stack.item.row_stride, col_stride = job.stack.item.col_stride
-    cdef const char* data
-    for lane in range(BATCH):
-        data = job.stack.item.data + item_offset(&job.stack, items.start + min(lane, items.count - 1))
-        for i in range(order):
-            for j in range(order):
-                lanes[(i * order + j) * BATCH + lane] = element(data + i * row_stride + j * col_stride, kind)
+cdef inline int doubted_alone(
+    int (*solve)(StackJob*, Py_ssize_t, Arena*) noexcept nogil, StackJob* job, Span items, Batch* batch, Arena* arena
+) noexcept nogil:
+    cdef Py_ssize_t lane
+    cdef int status = OK
+    for lane in range(items.count if any_doubted(batch) else 0):
+        if status == OK and is_doubted(batch, lane):
+            status = alone(solve, job, items.start + lane, arena)
+    return status
 
 
-cdef inline void _read_batch(Py_ssize_t order, StackJob* job, Span items, Batch* batch) noexcept nogil:
-    cdef int kind = job.stack.item.kind
-    if kind == F64:
-        _gather_matrices(F64, order, job, items, <double*>batch.matrix)
-    elif kind == F32:
-        _gather_matrices(F32, order, job, items, <double*>batch.matrix)
-    else:
-        _gather_matrices(kind, batch.order, job, items, <double*>batch.matrix)
+cdef inline void _read_batch(Py_ssize_t order, const StackJob* job, Span items, Batch* batch) noexcept nogil:
     cdef Py_ssize_t g, i, j
+    cdef int triangle = job.triangle
     cdef vec above, below, gap, largest, flaw, allowed = splat(asymmetry_allowed(&job.stack.item))
-    for g in range(GROUPS):
+    cdef vec* matrix
+    batch.groups = vectors_in(items.count)
+    for g in range(batch.groups):
+        matrix = batch.matrix + g
+        read_lanes(&job.stack, items, g, matrix, GROUPS)
         gap = largest = flaw = splat(0)
         for i in range(order):
             for j in range(i, order):
-                above = batch.matrix[(j * order + i if job.triangle == LOWER else i * order + j) * GROUPS + g]
-                below = batch.matrix[(i * order + j if job.triangle == UPPER else j * order + i) * GROUPS + g]
+                above = matrix[(j * order + i if triangle == LOWER else i * order + j) * GROUPS]
+                below = matrix[(i * order + j if triangle == UPPER else j * order + i) * GROUPS]
                 gap = larger(gap, magnitude(above - below))
                 above = above + splat(0.5) * (below - above)
                 largest = larger(largest, magnitude(above))
                 flaw = flaw + above * splat(0)
-                batch.matrix[(i * order + j) * GROUPS + g] = above
+                matrix[(i * order + j) * GROUPS] = above
         batch.doubt[g] = flaw + flag(greater(gap, allowed * largest))
-
-
-cdef inline int _solve_items(Py_ssize_t order, StackJob* job, Span items, Batch* batch, Arena* arena) noexcept nogil:
-    cdef Py_ssize_t lane, i, rank
-    cdef int status
-    cdef const double* axis
-    _read_batch(order, job, items, batch)
-    solve_batch(batch, result_eps(&job.results))
-    rank_batch(batch, batch.values)
-    for lane in range(items.count):
-        if lane_of(batch.doubt, 0, lane) != 0:
-            status = alone(_solve_item, job, items.start + lane, arena)
-            if status != OK:
-                return status
-            continue
-        for i in range(order):
-            rank = <Py_ssize_t>lane_of(batch.ranks, i, lane)
-            axis = <double*>batch.axes + i * order * BATCH + lane
-            if rank < job.count:
-                _write_eigenpair(
-                    job, order, items.start + lane, rank, lane_of(batch.values, i, lane), axis, BATCH,
-                    job.results.single,
-                )
-    return OK
 
 
 cdef int each_alone(
@@ -133,16 +102,24 @@ cdef int each_alone(
 
 
 cdef int eigen_stack(StackJob* job, Arena* arena) noexcept nogil:
-    if not uses_lanes(job):
+    if not job.across_lanes:
         return each_alone(_solve_item, job, arena)
     cdef Batch batch
-    take_batch(&batch, arena, job.stack.item.cols, job.results.axes != NULL)
+    cdef Py_ssize_t order = job.stack.item.cols, last = job.count - 1
+    take_batch(&batch, arena, job, False)
+    cdef Layout values = take_layout(arena, 1, job.count, last, 0, -1)
+    cdef Layout axes = take_layout(arena, order if batch.axes != NULL else 0, job.count, last * order, 1, -order)
     cdef int status = NEEDS_WORKSPACE if exhausted(arena) else OK
     cdef Span items = first_block(job.items, BATCH)
     while items.count and status == OK:
-        if batch.order == 3:
-            status = _solve_items(3, job, items, &batch, arena)
+        if order == 3:
+            _read_batch(3, job, items, &batch)
         else:
-            status = _solve_items(batch.order, job, items, &batch, arena)
+            _read_batch(order, job, items, &batch)
+        solve_batch(&batch)
+        write_lanes(batch.values, values, items, job.results.values, job.results.single)
+        if batch.axes != NULL:
+            write_lanes(batch.axes, axes, items, job.results.axes, job.results.single)
+        status = doubted_alone(_solve_item, job, items, &batch, arena)
         items = next_block(job.items, items)
     return status

@@ -3,6 +3,9 @@
 # A kernel is `int kernel(Job* job, Arena* arena)`. It carves its scratch space out of the arena and returns
 # NEEDS_WORKSPACE, with the bytes it wants in `arena.used`, if that was too small.
 
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+
+
 cdef enum Status:
     OK
     NEEDS_WORKSPACE
@@ -39,6 +42,7 @@ cdef enum Triangle:
 
 cdef enum:
     SOLVER_ULPS = 4  # error of an eigenvalue from a tridiagonal solver, in eps * the largest
+    LANE_ORDER = 64  # above this, a stack is solved one matrix at a time, which needs less cache
     PRODUCT_ULPS = 32  # error of a float64 scatter entry, in eps * sqrt(S_ii * S_jj); reached on repeated rows
 
 cdef struct Arena:
@@ -216,6 +220,10 @@ cdef inline bint is_narrow_float(int kind) noexcept nogil:
 
 cdef inline double promised_tolerance(double eps) noexcept nogil:
     return 1e-9 if eps < 1e-10 else 1e-4
+
+
+cdef inline double result_eps(const Results* results) noexcept nogil:
+    return FLT_EPSILON if results.single else DBL_EPSILON
 
 
 cdef inline Span span(Py_ssize_t start, Py_ssize_t count) noexcept nogil:

@@ -4,106 +4,126 @@
 # rows[(r * d + c) * LANES + lane]; their mean is then taken off in a second pass, which is inside the cache.
 
 cdef enum:
-    LANE_ROWS = 128  # longer tables repay the set-up of the general kernel
+    # Longer or wider tables repay the set-up of the general kernel.
+    LANE_ROWS = 128
+    LANE_COLUMNS = 2 * LANES + 4
 
 cdef struct LaneMoments:
     vec* rows
     Py_ssize_t* members  # LANE_ROWS for each lane
     vec* means  # entry c at c * GROUPS, as in a Batch
     vec* floors  # the variance that rounding a column's values could cause
-    double eps
 
 
 cdef void take_lane_moments(LaneMoments* work, Arena* arena, Py_ssize_t d) noexcept nogil:
     work.rows = <vec*>take_doubles(arena, LANE_ROWS * d * LANES)
     work.members = <Py_ssize_t*>take(arena, LANE_ROWS * LANES * sizeof(Py_ssize_t))
-    work.means = <vec*>take_doubles(arena, d * BATCH)
-    work.floors = <vec*>take_doubles(arena, d * BATCH)
+    work.means = take_entries(arena, d)
+    work.floors = take_entries(arena, d)
 
 
-cdef inline Py_ssize_t _index_at(const char* source, int kind) noexcept nogil:
-    cdef int64_t index
-    if kind != I64:
-        return <Py_ssize_t>min(element(source, kind), 9e18)
-    memcpy(&index, source, 8)
-    return index
-
-
-cdef inline Span entries_of(const Neighbors* neighbors, Py_ssize_t item) noexcept nogil:
-    if neighbors.offsets.data == NULL:
-        return span(0, neighbors.indices.cols)
-    cdef const char* offset = neighbors.offsets.data + item * neighbors.offsets.stride
-    cdef Py_ssize_t start = _index_at(offset, neighbors.offsets.kind)
-    return span(start, _index_at(offset + neighbors.offsets.stride, neighbors.offsets.kind) - start)
-
-
-cdef inline Py_ssize_t list_members(const StackJob* job, Py_ssize_t item, Py_ssize_t* members) noexcept nogil:
-    """The rows in a neighbourhood, without its padding. Returns their number, or -1 if one is out of range."""
-    cdef Table indices = job.neighbors.indices
-    cdef Span entries = entries_of(&job.neighbors, item)
-    cdef Py_ssize_t e, index, count = 0, points = job.stack.item.rows, stride = job.stack.item.row_stride
-    cdef const char* data = job.stack.item.data
-    for e in range(entries.start, entries.start + entries.count):
-        index = _index_at(indices.data + item * indices.row_stride + e * indices.col_stride, indices.kind)
-        if <size_t>index < <size_t>points:
-            members[count] = index
-            count += 1
-            prefetch(data + index * stride)
-        elif index != -1 and index != points:
-            return -1
-    return count
-
-
-cdef inline void _gather_rows(
-    int kind, Py_ssize_t d, Table table, const Py_ssize_t* members, Py_ssize_t count, Py_ssize_t height,
-    double* rows, double* first,
+cdef void _gather_rows(
+    const Table* points, const Py_ssize_t* members, Py_ssize_t height, double* rows, double* first
 ) noexcept nogil:
+    """One lane, of any element type. Subtracting as they are read keeps the differences of large integers."""
+    cdef Table table = points[0]
+    cdef Py_ssize_t r, c, d = table.cols
+    cdef const char* column
+    cdef double shift, rest
+    for c in range(d if height else 0):
+        column = table.data + c * table.col_stride
+        first[c * BATCH] = shift = element(column + (members[0] if members != NULL else 0) * table.row_stride, table.kind)
+        rest = element_minus(column + (members[0] if members != NULL else 0) * table.row_stride, table.kind, shift)
+        for r in range(height):
+            rows[(r * d + c) * LANES] = (
+                element_minus(column + (members[r] if members != NULL else r) * table.row_stride, table.kind, shift) - rest
+            )
+
+
+cdef inline void _subtract_first_row(Py_ssize_t d, Py_ssize_t height, vec* rows, vec* first) noexcept nogil:
     cdef Py_ssize_t r, c
-    cdef double shift[LANE_ORDER]
-    cdef const char* row = table.data + (members[0] if members != NULL and count else 0) * table.row_stride
+    cdef vec shift
     for c in range(d):
-        shift[c] = element(row + c * table.col_stride, kind) if count else 0
-        first[c * BATCH] = shift[c]
-    for r in range(count):
-        row = table.data + (members[r] if members != NULL else r) * table.row_stride
-        for c in range(d):
-            rows[(r * d + c) * LANES] = element_minus(row + c * table.col_stride, kind, shift[c])
-    for r in range(count * d, height * d):
-        rows[r * LANES] = 0
+        first[c * GROUPS] = shift = rows[c]
+        for r in range(height):
+            rows[r * d + c] = rows[r * d + c] - shift
+
+
+cdef inline void _transpose_points(
+    int kind, Py_ssize_t d, const Table* points, Py_ssize_t height, LaneMoments* work
+) noexcept nogil:
+    """Reads whole vectors, and so past the end of each point."""
+    cdef vec square[LANES]
+    cdef const Py_ssize_t* members = work.members
+    cdef const char* data = points.data
+    cdef Py_ssize_t r, first, lane, stride = points.row_stride
+    cdef vec* rows = work.rows
+    for r in range(height):
+        for first from 0 <= first < d by LANES:
+            for lane in range(LANES):
+                square[lane] = load_minus(
+                    data + members[lane * LANE_ROWS + r] * stride + first * kind_size(kind), kind, splat(0)
+                )
+            transpose_square(square)
+            for lane in range(LANES):
+                if first + lane < d:
+                    rows[r * d + first + lane] = square[lane]
+
+
+cdef inline Py_ssize_t _list_group(
+    const StackJob* job, Span items, int g, LaneMoments* work, double* counts, size_t* last
+) noexcept nogil:
+    """Returns the most members in any lane; a shorter list is filled up with its first."""
+    cdef Py_ssize_t lane, item, r, height = 0
+    cdef size_t largest
+    cdef Py_ssize_t* members
+    last[0] = 0
+    for lane in range(LANES):
+        item, members, counts[lane] = items.start + g * LANES + lane, work.members + lane * LANE_ROWS, 0
+        if g * LANES + lane < items.count and entries_of(&job.neighbors, item).count <= LANE_ROWS:
+            counts[lane] = max(list_members(job, item, members, &largest), 0)
+            last[0] = max(last[0], largest)
+        height = max(height, <Py_ssize_t>counts[lane])
+    for lane in range(LANES):
+        members = work.members + lane * LANE_ROWS
+        for r in range(<Py_ssize_t>counts[lane], height):
+            members[r] = members[0] if counts[lane] else 0
+    return height
 
 
 cdef inline Py_ssize_t _gather_group(
     Py_ssize_t d, const StackJob* job, Span items, int g, LaneMoments* work, double* counts
 ) noexcept nogil:
     """Returns the most rows in any lane. A lane that cannot be filled gets a count of 0."""
-    cdef Py_ssize_t lane, item, count, height = 0
-    cdef bint local = job.neighbors.indices.data != NULL
     cdef Table table = job.stack.item
-    for lane in range(LANES):
-        item = items.start + g * LANES + lane
-        count = table.rows
-        if g * LANES + lane >= items.count or (local and entries_of(&job.neighbors, item).count > LANE_ROWS):
-            count = 0
-        elif local:
-            count = max(list_members(job, item, work.members + lane * LANE_ROWS), 0)
-        counts[lane] = count
-        height = max(height, count)
+    cdef Py_ssize_t lane, height = table.rows, size = kind_size(table.kind)
+    cdef size_t last
+    cdef bint local = job.neighbors.indices.data != NULL, floats = table.kind == F64 or table.kind == F32
+    if local:
+        height = _list_group(job, items, g, work, counts, &last)
+        floats = floats and table.col_stride == size and table.row_stride > 0 and (
+            table.data + last * table.row_stride + round_up(d, LANES) * size <= table.end
+        )
+    else:
+        for lane in range(LANES):
+            counts[lane] = height if g * LANES + lane < items.count else 0
 
-    cdef const Py_ssize_t* members
-    cdef double* rows
-    cdef double* first
+    if floats and not local:
+        read_lanes(&job.stack, items, g, work.rows, 1)
+    elif floats and table.kind == F64:
+        _transpose_points(F64, d, &table, height, work)
+    elif floats:
+        _transpose_points(F32, d, &table, height, work)
+    if floats:
+        _subtract_first_row(d, height, work.rows, work.means + g)
+        return height
     for lane in range(LANES):
-        count = <Py_ssize_t>counts[lane]
-        if not local and count:
+        if not local and counts[lane]:
             table = item_table(&job.stack, items.start + g * LANES + lane)
-        members = work.members + lane * LANE_ROWS if local else NULL
-        rows, first = <double*>work.rows + lane, <double*>work.means + g * LANES + lane
-        if table.kind == F64:
-            _gather_rows(F64, d, table, members, count, height, rows, first)
-        elif table.kind == F32:
-            _gather_rows(F32, d, table, members, count, height, rows, first)
-        else:
-            _gather_rows(table.kind, table.cols, table, members, count, height, rows, first)
+        _gather_rows(
+            &table, work.members + lane * LANE_ROWS if local else NULL, height, <double*>work.rows + lane,
+            <double*>work.means + g * LANES + lane,
+        )
     return height
 
 
@@ -162,15 +182,18 @@ cdef inline void _group_moments(
 
 
 cdef inline bint tables_use_lanes(const StackJob* job) noexcept nogil:
-    if job.neighbors.indices.data != NULL:
-        return uses_lanes(job) and job.stack.item.rows > 0
-    return uses_lanes(job) and job.weights.item.data == NULL and job.stack.item.rows <= LANE_ROWS
+    if not job.across_lanes or job.stack.item.cols > LANE_COLUMNS or job.stack.item.rows == 0:
+        return False
+    return job.neighbors.indices.data != NULL or (job.weights.item.data == NULL and job.stack.item.rows <= LANE_ROWS)
 
 
 cdef void batch_moments(const StackJob* job, Span items, LaneMoments* work, Batch* batch) noexcept nogil:
     """Fill the batch's matrices with covariances, and mark the lanes that must be done alone."""
     cdef int g
-    for g in range(GROUPS):
+    batch.groups = vectors_in(items.count)
+    for g in range(batch.groups, GROUPS):
+        batch.doubt[g] = splat(0)
+    for g in range(batch.groups):
         if batch.order == 3:
             _group_moments(3, job, items, g, work, batch)
         else:

@@ -8,8 +8,8 @@ if host_machine.cpu_family() == 'x86_64'
   endforeach
 endif
 
-# Tiles stay in registers only if every `inline` function is inlined and no other is, and if the loops that clear
-# them do not become string instructions.
+# Tiles stay in registers only if every `inline` function is inlined and no other is, if the loops that clear
+# them do not become string instructions, and if loop counters stay out of the vector registers.
 inlining = ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-Wno-unused-function', '-Wno-psabi']
 inlining += meson.get_compiler('c').get_supported_arguments(
   '-fno-inline-functions',
@@ -17,6 +17,7 @@ inlining += meson.get_compiler('c').get_supported_arguments(
   '-fno-inline-small-functions',
   '-fno-tree-loop-distribute-patterns',
   '-mstringop-strategy=libcall',
+  '-mno-stv',
 )
 
 foreach variant, flags : variants

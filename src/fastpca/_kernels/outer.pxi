@@ -30,20 +30,36 @@ cdef inline real dither(Py_ssize_t block_number) noexcept nogil:
     return <real>(1 + (<uint32_t>(block_number * 2654435769U) >> 9) / 8388608.0) if SINGLE else 1
 
 
+cdef inline void _store_tile(int vectors, const Operands* at, Ahead* ahead, real* out) noexcept nogil:
+    cdef vec sums[TILE_VECTORS]
+    cdef int r
+    tile(TILE_ROWS, vectors, at[0], ahead, sums)
+    for r in range(TILE_ROWS * vectors):
+        store(out + r * LANES, sums[r])
+
+
+cdef void _outer_tile(int vectors, const Operands* at, Ahead* ahead, real* out) noexcept nogil:
+    """A function of its own, so that nothing else competes for the registers."""
+    if vectors == 3:
+        _store_tile(3, at, ahead, out)
+    elif vectors == 2:
+        _store_tile(2, at, ahead, out)
+    else:
+        _store_tile(1, at, ahead, out)
+
+
 cdef inline void _add_tile(
-    int vectors, Operands operands, Ahead* ahead, const Block* block, Py_ssize_t i, Py_ssize_t j, double gain
+    int vectors, const Operands* at, Ahead* ahead, const Block* block, Py_ssize_t i, Py_ssize_t j, double gain
 ) noexcept nogil:
     cdef vec sums[TILE_VECTORS]
-    cdef real spilled[TILE_VECTORS * LANES]
+    cdef real* spilled = <real*>sums
     cdef double* out = block.data + i * block.row_step + j
     cdef Py_ssize_t r, c, step = block.row_step
     cdef Py_ssize_t rows = min(<Py_ssize_t>TILE_ROWS, block.rows - i), cols = block.cols - j
     for r in range(TILE_ROWS):
         for c in range(0, vectors * LANES, 8):
             prefetch(out + r * step + c)
-    tile(TILE_ROWS, vectors, operands, ahead, sums)
-    for r in range(TILE_ROWS * vectors):
-        store(spilled + r * LANES, sums[r])
+    _outer_tile(vectors, at, ahead, spilled)
     if cols >= vectors * LANES:
         for r in range(rows):
             for c in range(vectors * LANES):
@@ -73,10 +89,10 @@ cdef void add_outer_products(
                 operands.right = panel_at(right, j)
                 vectors = vectors_in(min(round_up(j + 1, STRIP), stop) - j)
                 if vectors == 3:
-                    _add_tile(3, operands, ahead, block, i, j, gain)
+                    _add_tile(3, &operands, ahead, block, i, j, gain)
                 elif vectors == 2:
-                    _add_tile(2, operands, ahead, block, i, j, gain)
+                    _add_tile(2, &operands, ahead, block, i, j, gain)
                 else:
-                    _add_tile(1, operands, ahead, block, i, j, gain)
+                    _add_tile(1, &operands, ahead, block, i, j, gain)
                 j += vectors * LANES
         first = stop

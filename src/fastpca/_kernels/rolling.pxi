@@ -12,6 +12,7 @@ cdef struct Roller:
     StackJob* job
     Arena* arena
     Moments fresh
+    Queue queue
     int status  # of the first failure; later steps do nothing
 
 
@@ -43,12 +44,10 @@ cdef void _add_rows(Roller* roller, Moments target, Py_ssize_t start, Py_ssize_t
 
 
 cdef void _write_item(Roller* roller, Py_ssize_t item, Moments moments, double divisor) noexcept nogil:
-    cdef size_t used = roller.arena.used
     if roller.status == OK:
-        roller.job.failed = item
-        roller.status = write_moments_pca(roller.job, item, &moments, divisor, roller.arena)
-    if roller.status == OK:
-        roller.arena.used = used
+        roller.status = enqueue(&roller.queue, roller.job, item, &moments, divisor, roller.arena)
+    if roller.status == OK and item + 1 == roller.job.items.start + roller.job.items.count:
+        roller.status = flush(&roller.queue, roller.job, roller.arena)
 
 
 cdef inline Moments _stored(const Roller* roller, double* storage, Py_ssize_t index) noexcept nogil:
@@ -151,6 +150,7 @@ cdef int rolling(StackJob* job, Arena* arena) noexcept nogil:
     cdef Roller roller
     roller.job, roller.arena, roller.status = job, arena, OK
     roller.fresh = take_moments(arena, job.stack.item.cols)
+    take_queue(&roller.queue, arena, job, job.across_lanes)
     if job.window.length:
         _roll_windows(&roller)
     else:

@@ -173,27 +173,31 @@ cdef bint _diagonalise(Tridiagonal* work, bint record) noexcept nogil:
     return True
 
 
-cdef inline void _transform_back(int vectors, const Tridiagonal* work, Py_ssize_t lowest) noexcept nogil:
-    """Turn unit vectors, none with its one above row `lowest`, into eigenvectors. Lanes are vectors."""
+cdef inline vec _coefficient(const double* numbers, Py_ssize_t index, bint per_lane) noexcept nogil:
+    return load(numbers + index * LANES) if per_lane else splat(numbers[index])
+
+
+cdef inline void _transform_back(int vectors, bint per_lane, const Tridiagonal* work, Py_ssize_t lowest) noexcept nogil:
     cdef vec* rows = work.vectors
     cdef const double* rotation = work.rotations
     cdef const double* reflector
+    cdef Py_ssize_t width = LANES if per_lane else 1, step = work.step
     cdef vec carried[VECTOR_GROUP]
     cdef vec sums[VECTOR_GROUP]
-    cdef vec cosine, sine, entry
+    cdef vec cosine, sine, entry, current, following
     cdef Py_ssize_t s, i, j, m
     cdef Span block
     for s in range(work.sweep_count - 1, -1, -1):
         block = work.sweeps[s]
         if block.start + block.count < lowest:
-            rotation -= 2 * block.count  # these rows are still zero
+            rotation -= 2 * width * block.count  # these rows are still zero
             continue
         lowest = min(lowest, block.start)
         for j in range(vectors):
             carried[j] = rows[(block.start + block.count) * vectors + j]
         for i in range(block.start + block.count - 1, block.start - 1, -1):
-            rotation -= 2
-            cosine, sine = splat(rotation[0]), splat(rotation[1])
+            rotation -= 2 * width
+            cosine, sine = _coefficient(rotation, 0, per_lane), _coefficient(rotation, 1, per_lane)
             for j in range(vectors):
                 entry = rows[i * vectors + j]
                 rows[(i + 1) * vectors + j] = cosine * carried[j] + sine * entry
@@ -205,15 +209,31 @@ cdef inline void _transform_back(int vectors, const Tridiagonal* work, Py_ssize_
     for j in range(vectors):
         sums[j] = splat(0)
     for m in range(1, work.order):
-        reflector = work.matrix + m * work.step
+        reflector = work.matrix + m * step * width
         for j in range(vectors):
-            carried[j] = sums[j] * splat(work.gains[m])
-            sums[j] = rows[m * vectors + j] * splat(reflector[work.step + m])
+            carried[j] = sums[j] * _coefficient(work.gains, m, per_lane)
+            sums[j] = rows[m * vectors + j] * _coefficient(reflector, step + m, per_lane)
         for i in range(m):
+            current, following = _coefficient(reflector, i, per_lane), _coefficient(reflector, step + i, per_lane)
             for j in range(vectors):
-                entry = rows[i * vectors + j] - carried[j] * splat(reflector[i])
+                entry = rows[i * vectors + j] - carried[j] * current
                 rows[i * vectors + j] = entry
-                sums[j] = sums[j] + entry * splat(reflector[work.step + i])
+                sums[j] = sums[j] + entry * following
+
+
+cdef inline void transform_back(int vectors, bint per_lane, const Tridiagonal* work, Py_ssize_t lowest) noexcept nogil:
+    """Turn the unit vectors in `work.vectors`, none with its one above row `lowest`, into eigenvectors.
+
+    Each lane holds an eigenvector of the same matrix or, if `per_lane`, of a matrix of its own.
+    """
+    if vectors == 1:
+        _transform_back(1, per_lane, work, lowest)
+    elif vectors == 2:
+        _transform_back(2, per_lane, work, lowest)
+    elif vectors == 3:
+        _transform_back(3, per_lane, work, lowest)
+    else:
+        _transform_back(VECTOR_GROUP, per_lane, work, lowest)
 
 
 cdef void _write_axes(const Tridiagonal* work, Py_ssize_t count, double* axes) noexcept nogil:
@@ -233,14 +253,7 @@ cdef void _write_axes(const Tridiagonal* work, Py_ssize_t count, double* axes) n
         memset(entries, 0, order * width * sizeof(double))
         for j in range(taken):
             entries[chosen[j] * width + j] = 1
-        if width == LANES:
-            _transform_back(1, work, chosen[0])
-        elif width == 2 * LANES:
-            _transform_back(2, work, chosen[0])
-        elif width == 3 * LANES:
-            _transform_back(3, work, chosen[0])
-        else:
-            _transform_back(4, work, chosen[0])
+        transform_back(width // LANES, False, work, chosen[0])
         for j from 0 <= j < width by LANES:
             orient_lanes(work.vectors + j // LANES, width // LANES, order, work.tie)
         for j in range(taken):

@@ -63,8 +63,8 @@ cdef double noise_variance(const double* axis, const Units* units, Py_ssize_t d,
     return total
 
 
-cdef inline double limited_correlation(double value) noexcept nogil:
-    return copysign(1, value) if fabs(value) > 1 - 4 * DBL_EPSILON else value
+cdef inline vec limited_correlation(vec value) noexcept nogil:
+    return choose(greater(magnitude(value), splat(1 - 4 * DBL_EPSILON)), with_sign_of(splat(1), value), value)
 
 
 cdef inline void _mirror(char* out, Py_ssize_t d, Py_ssize_t size) noexcept nogil:
@@ -115,7 +115,8 @@ cdef int write_matrix(
                 if not units.center:
                     value += (moments.anchor[i] * left) * (moments.anchor[j] * right) * share
                 if correlation:
-                    value = NAN if left == 0 or right == 0 else 1 if i == j else limited_correlation(value)
+                    value = 1 if i == j else first_lane(limited_correlation(splat(value)))
+                    value = NAN if left == 0 or right == 0 else value
                 put(out, i * d + j, value, single)
     if single:
         _mirror(out, d, 4)

@@ -42,6 +42,20 @@ cdef inline real lane_sum(vec value) noexcept nogil:
     return first_lane(value + partner(value, 1))
 
 
+cdef inline real lane_max(vec value) noexcept nogil:
+    if LANES > 8:
+        value = larger(value, partner(value, 8))
+    if LANES > 4:
+        value = larger(value, partner(value, 4))
+    if LANES > 2:
+        value = larger(value, partner(value, 2))
+    return first_lane(larger(value, partner(value, 1)))
+
+
+cdef inline vec with_sign_of(vec size, vec sign) noexcept nogil:
+    return choose(greater(splat(0), sign), -size, size)
+
+
 cdef inline void store_first(real* target, vec value, Py_ssize_t count) noexcept nogil:
     """Store fewer than LANES lanes. Masked stores are slower than this on AMD processors."""
     cdef const real* lanes = <const real*>&value
@@ -63,10 +77,11 @@ cdef inline void _exchange_runs(vec* square, int run) noexcept nogil:
 
 
 cdef inline void transpose_square(vec* square) noexcept nogil:
-    _exchange_runs(square, 1)
-    _exchange_runs(square, 2)
-    _exchange_runs(square, 4)
+    """Longest runs first, so that most of the work is dropped when only the first few results are used."""
     _exchange_runs(square, 8)
+    _exchange_runs(square, 4)
+    _exchange_runs(square, 2)
+    _exchange_runs(square, 1)
 
 
 cdef inline real dot(const real* a, const real* b, Py_ssize_t vectors) noexcept nogil:
