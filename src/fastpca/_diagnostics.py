@@ -16,11 +16,13 @@ from fastpca._core import blocks
 from fastpca._core.products import multiply
 from fastpca._core.spectrum import tolerance
 from fastpca._fitted import Fitted
+from fastpca._solvers.orthonormal import polish
 from fastpca._sources import Source, as_table_or_source
 from fastpca._sources.dense import ArraySource
 
-Score = Callable[[Fitted, blocks.Block], np.ndarray]
+Score = Callable[[Fitted, np.ndarray, blocks.Block], np.ndarray]
 
+_SMALL_REST = 1e-6  # of the total variance
 _MEAN_ULPS = 10  # how far rounding may move a row off the support of a singular model, in eps * |mean|
 
 
@@ -32,20 +34,29 @@ def _precisions(values: np.ndarray) -> np.ndarray:
     return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
 
 
-def residuals(fitted: Fitted, block: blocks.Block) -> np.ndarray:
-    squares = blocks.distances(block, _centering(fitted), fitted.components, np.zeros(fitted.n_components))[1]
+def _axes(fitted: Fitted) -> np.ndarray:
+    """Rounded to float32, they leave a part of each score in the residual, which would swamp a small one."""
+    if fitted.components.dtype == np.float64 or not 0 < fitted.rest < _SMALL_REST * fitted.total:
+        return fitted.components
+    axes = fitted.components.astype(np.float64)
+    polish(axes)
+    return axes
+
+
+def residuals(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
+    squares = blocks.distances(block, _centering(fitted), axes, np.zeros(fitted.n_components))[1]
     return np.ldexp(squares, 2 * fitted.exponent)
 
 
-def hotelling(fitted: Fitted, block: blocks.Block) -> np.ndarray:
+def hotelling(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
     precisions = _precisions(fitted.values)
-    return blocks.distances(block, _centering(fitted), fitted.components, precisions, residuals=False)[0]
+    return blocks.distances(block, _centering(fitted), axes, precisions, residuals=False)[0]
 
 
-def log_likelihood(fitted: Fitted, block: blocks.Block) -> np.ndarray:
+def log_likelihood(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
     """A singular model has a density on its support, and gives -inf off it."""
     centering, rank, d = _centering(fitted), fitted.rank, fitted.n_features
-    axes, values = fitted.components[:rank], fitted.values[:rank]
+    axes, values = axes[:rank], fitted.values[:rank]
     inside, outside = blocks.distances(block, centering, axes, 1 / values)
     dimensions = d if fitted.noise > 0 else rank
     log_volume = np.log(values).sum() + dimensions * (2 * fitted.exponent * np.log(2) + np.log(2 * np.pi))
@@ -55,14 +66,14 @@ def log_likelihood(fitted: Fitted, block: blocks.Block) -> np.ndarray:
         log_volume += 2 * np.log(np.abs(np.linalg.qr((axes * fitted.scale).T, "r").diagonal())).sum()
     if fitted.noise > 0:
         return -0.5 * (log_volume + (d - rank) * np.log(fitted.noise) + inside + outside / fitted.noise)
-    eps = float(np.finfo(fitted.components.dtype).eps)
+    eps = float(np.finfo(np.float32 if blocks.gives_float32(block) else fitted.components.dtype).eps)
     rounding = np.square(_MEAN_ULPS * eps * fitted.mean * centering[2]).sum()
     slack = rounding + tolerance(eps) ** 2 * (fitted.total + inside * fitted.total)
     return np.where((outside <= slack) | (rank == d), -0.5 * (log_volume + inside), -np.inf)
 
 
-def _fill(block: blocks.Block, out: np.ndarray, score: Score, fitted: Fitted) -> None:
-    out[:] = score(fitted, block)
+def _fill(block: blocks.Block, out: np.ndarray, score: Score, fitted: Fitted, axes: np.ndarray) -> None:
+    out[:] = score(fitted, axes, block)
 
 
 def score_rows(score: Score, fitted: Fitted, X: Any) -> Any:
@@ -71,7 +82,8 @@ def score_rows(score: Score, fitted: Fitted, X: Any) -> Any:
     one_row = isinstance(table, np.ndarray) and table.ndim == 1
     source = table if isinstance(table, Source) else ArraySource(table[None] if one_row else table)
     fitted.projection.check_width(source.shape[1])
-    result = source.map_rows(partial(_fill, score=score, fitted=fitted), (), held=2 + fitted.n_components)
+    fill = partial(_fill, score=score, fitted=fitted, axes=_axes(fitted))
+    result = source.map_rows(fill, (), held=2 + fitted.n_components)
     return result[0] if one_row else result
 
 

@@ -74,19 +74,23 @@ def null_rows(rows: np.ndarray) -> np.ndarray:
     return _routine("ormqr", rows)("L", "N", reflectors, gains, np.eye(d, d - count, -count), work)[0].T
 
 
-def right_singular(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Singular values and right singular vectors, in rows, each accurate however the columns are scaled."""
+def right_singular(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Singular values and right singular vectors, in rows, each accurate however the columns are scaled.
+
+    The flag says that the columns were alike, and so all values carry the rounding of the largest.
+    """
     lengths = np.abs(matrix).max(axis=0)
     lengths = lengths[lengths > 0]
     if lengths.size == 0 or lengths.max() <= _GRADED * lengths.min():
         from scipy.linalg import svd
 
         _routine("gesdd", matrix)
-        return svd(matrix, full_matrices=False, check_finite=False)[1:]
+        _, values, axes = svd(matrix, full_matrices=False, check_finite=False)
+        return values, axes, True
     wide = len(matrix) < matrix.shape[1]
     # joba=2 pivots rows as well as columns; jobr=0 and jobp=0 leave tiny values as they are.
     values, left, right, scales, _, info = _routine("gejsv", matrix)(
         matrix.T if wide else matrix, joba=2, jobu=0, jobv=0, jobr=0, jobp=1
     )
     _check(info, "gejsv")
-    return values * (scales[0] / scales[1]), (left if wide else right).T
+    return values * (scales[0] / scales[1]), (left if wide else right).T, False

@@ -43,6 +43,8 @@ def solve_moments(scaling: Scaling, settings: Settings, rows: float) -> Solution
     """With no second pass, what the matrix cannot tell from zero is zero."""
     most = most_components(settings, rows, scaling.tally.d)
     values, axes, error = _leading_pairs(scaling, settings, most)
+    if rows < len(values) + 1:
+        values[int(rows) - settings.center :] = 0
     settle(scaling, values, axes, scaling.tally.product_error, error)
     return conclude(settings, scaling, values, axes, most, "covariance", scaling.tally.d)
 

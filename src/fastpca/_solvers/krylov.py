@@ -77,9 +77,9 @@ class _Search:
             unchecked = int(min(remaining / 4, 4, log(shortfall) / 4))
 
     def _is_noise(self, value: float, space: lanczos.Lanczos, mixes: np.ndarray) -> bool:
-        if mixing.may_be_hidden(value, self.scaling, len(self.noise)):
+        if mixing.may_be_hidden(value, self.scaling, max(self.source.shape)):
             raise _TooSlowError
-        if value <= mixing.rounding(self.scaling, len(self.noise)):
+        if value <= mixing.rounding(self.scaling, max(self.source.shape)):
             return True
         if value > self.noise.max() or value > np.einsum("j,j", np.square(space.vectors(mixes[:1])[0]), self.noise):
             return False
@@ -104,7 +104,7 @@ class _Search:
             return self.scaling.total - values.sum()
         task = partial(_summed_residuals, centering=self.scaling.centering, axes=axes)
         rest = self.source.reduce(task, operator.add, 2 * len(axes), 2, drop_unweighted=True) / self.scaling.divisor
-        if mixing.may_be_hidden(rest, self.scaling, len(self.noise)):
+        if mixing.may_be_hidden(rest, self.scaling, max(self.source.shape)):
             raise _TooSlowError
         outside = (1 - np.einsum("ij,ij->j", axes, axes)).clip(min=0)
         return rest if rest > np.einsum("j,j", outside, self.noise) else 0.0

@@ -22,6 +22,7 @@ from fastpca._sources import Source
 Measured = tuple[Tally, np.ndarray | float]
 
 _MOST_PASSES = 4
+_NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
 _FIRST_ORDER = 1e-10  # the square of a smaller angle is lost in rounding
 _CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
 
@@ -67,6 +68,10 @@ def _leaks_removed(matrix: np.ndarray, values: np.ndarray, rotation: np.ndarray)
     return angles.T - angles
 
 
+def _noise(scaling: Scaling, axes: np.ndarray) -> np.ndarray:
+    return scores_noise(axes.shape[1]) * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
+
+
 def refine(
     source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, start: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -74,10 +79,11 @@ def refine(
     for _ in range(_MOST_PASSES):
         matrix = _scores_covariance(source, scaling, values, axes, start)
         values, rotation = jacobi_eigenpairs(matrix)
-        axes = multiply(rotation, axes)
+        measured_noise, axes = _noise(scaling, axes), multiply(rotation, axes)
         # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
         errors = _CANCELLED_ULPS * EPS * np.einsum("ij,ij,j->i", rotation, rotation, matrix.diagonal())
-        noise = scores_noise(axes.shape[1]) * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
+        errors += np.einsum("ij,ij,j->i", rotation, rotation, measured_noise) / _NOISE_MARGIN
+        noise = _noise(scaling, axes)
         unresolved = errors > tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise
         if not unresolved.any():
             break

@@ -13,10 +13,12 @@ from fastpca._core.tally import Scaling
 from fastpca._solvers import orthonormal
 from fastpca._solvers.counting import conclude, most_components
 from fastpca._solvers.problem import Settings, Solution, scores_noise
+from fastpca._solvers.refinement import refine
 from fastpca._sources import Source
 
 _QR_ELEMENTS = 1 << 17  # a block this size is factorised inside the cache
-_QR_NOISE = 16  # Householder QR rounds more than a product does
+_SVD_NOISE = 16  # Householder reflections round more than a product does
+_DOUBTFUL = 1e-22  # of the columns' variances; the long sums of a tall QR can leave this much, so measure it again
 
 
 def _weighted_rows(block: blocks.Block, weights: np.ndarray | None, centering: blocks.Centering) -> np.ndarray:
@@ -47,10 +49,16 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     else:
         gather = partial(_weighted_rows, centering=scaling.centering)
         matrix = source.reduce(gather, lambda first, second: np.vstack([first, second]), d, drop_unweighted=True)
-    singular, found = lapack.right_singular(matrix)
+    singular, found, alike = lapack.right_singular(matrix)
     values, axes = np.zeros(max(most, len(found))), np.zeros((max(most, len(found)), d))
     possible = min(n - settings.center, d - scaling.constant_count)
     values[:possible], axes[: len(found)] = np.square(singular[:possible] / np.sqrt(scaling.divisor)), found
     orthonormal.complete(axes, len(found))
-    settle(scaling, values, axes, _QR_NOISE * scores_noise(min(n, d)), 0)
+    noise = _SVD_NOISE * scores_noise(min(n, d))
+    error = noise * values[0] if alike else 0
+    widths = np.einsum("ij,ij,j->i", axes[:possible], axes[:possible], scaling.variance)
+    if n >= d and (values[:possible] < _DOUBTFUL * widths).any():
+        (values, axes), error = refine(source, scaling, values, np.ascontiguousarray(axes), 0), 0
+        values[possible:] = 0
+    settle(scaling, values, axes, noise, error)
     return conclude(settings, scaling, values, axes, most, "svd", possible)
