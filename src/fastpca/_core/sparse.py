@@ -23,6 +23,7 @@ Centering = tuple[np.ndarray | None, np.ndarray | None, np.ndarray | None]
 DENSE_FILL = 0.2  # above this share of entries, the dense kernel on a block of rows is faster
 _DENSE_BLOCK = 1 << 20  # elements
 _SAMPLED_ROWS = 128
+_HEAVY_SHARE = 0.9
 _SAFE_EXPONENT = 300
 
 
@@ -40,6 +41,7 @@ class SparseRows:
         self.single = values.dtype.kind == "f" and values.itemsize <= 4
         self.entries = slice(int(offsets[0]), int(offsets[-1]))
         self.count = self.entries.stop - self.entries.start
+        self.heavy: np.ndarray | None = None  # marks the columns that are full by weight, if not by count
 
     @classmethod
     def of(cls, matrix: Any) -> SparseRows:
@@ -55,8 +57,17 @@ class SparseRows:
     def __getitem__(self, index: Any) -> SparseRows:
         if isinstance(index, slice):
             start, stop, _ = index.indices(self.shape[0])
-            return SparseRows(self.offsets[start : stop + 1], self.indices, self.values, self.shape[1])
-        return SparseRows.of(self.to_scipy()[index])
+            part = SparseRows(self.offsets[start : stop + 1], self.indices, self.values, self.shape[1])
+        else:
+            part = SparseRows.of(self.to_scipy()[index])
+        if self.heavy is not None:
+            part.heavy = self.heavy[index[1]] if isinstance(index, tuple) else self.heavy
+        return part
+
+    def mark_heavy_columns(self, weights: np.ndarray) -> None:
+        check_weights(weights)
+        shares = np.divide(weights, weights.max(initial=0) or 1, dtype=np.float64)
+        self.heavy = self._compressed.column_sums(shares)[0] > _HEAVY_SHARE * shares.sum()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self.to_scipy().toarray(), dtype)
@@ -81,7 +92,8 @@ class SparseRows:
             self.indices[start:stop] for start, stop in zip(self.offsets[rows], self.offsets[rows + 1], strict=True)
         ]
         counts = np.bincount(np.concatenate(sampled), minlength=d) if n else np.zeros(d)
-        columns = np.flatnonzero(counts > 0.75 * len(rows))
+        full = counts > 0.75 * len(rows)
+        columns = np.flatnonzero(full if self.heavy is None else full | self.heavy)
         return columns, self._dense_columns(columns) if len(columns) else None
 
     def check_finite(self, name: str, weights: np.ndarray | None = None) -> None:
@@ -97,7 +109,10 @@ class SparseRows:
         if weights is not None:
             check_weights(weights)
             weights = np.ascontiguousarray(weights, np.float64)
-        total = n if weights is None else weights.sum()
+        with np.errstate(over="ignore"):
+            total = n if weights is None else weights.sum()
+        if total == np.inf:
+            raise_out_of_range()
         tally = Tally.empty(d, diagonal)
         if total == 0:
             return tally
@@ -111,7 +126,7 @@ class SparseRows:
             )
             compressed = self._with_values(self.values[self.entries] * tally.scale[self.indices[self.entries]])
             stored, sums, squares, _ = compressed.column_sums(weights)
-        if not (np.isfinite(sums).all() and np.isfinite(total)):
+        if not np.isfinite(sums).all():
             raise_out_of_range()
         if not diagonal and self.count > DENSE_FILL * n * d:
             return self._tally_by_dense_blocks(weights)

@@ -21,11 +21,14 @@ def _check_indices(indices: np.ndarray, size: int, name: str, what: str) -> None
         raise ValueError(f"{name} is a malformed sparse matrix: its {what} hold {wrong}, outside 0 to {size - 1}")
 
 
-def check_offsets(matrix: Any, lines: int, name: str) -> None:
+def _check_compressed(matrix: Any, lines: int, size: int, name: str) -> None:
     offsets = matrix.indptr
+    if matrix.data.ndim != (3 if matrix.format == "bsr" else 1):
+        raise ValueError(f"{name} is a malformed sparse matrix: its data has shape {matrix.data.shape}")
     _check_indices(offsets, min(len(matrix.indices), len(matrix.data)) + 1, name, "offsets (indptr)")
     if len(offsets) != lines + 1 or offsets[0] != 0 or (offsets[1:] < offsets[:-1]).any():
         raise ValueError(f"{name} is a malformed sparse matrix: indptr must be {lines + 1} offsets that rise from 0")
+    _check_indices(matrix.indices[: offsets[-1]], size, name, "indices")
 
 
 def checked_csr(matrix: Any, name: str) -> Any:
@@ -34,7 +37,8 @@ def checked_csr(matrix: Any, name: str) -> Any:
 
     if matrix.format not in ("csr", "csc", "coo"):
         if matrix.format == "bsr":
-            check_offsets(matrix, matrix.shape[0] // matrix.blocksize[0], name)
+            height, width = matrix.data.shape[-2:]
+            _check_compressed(matrix, matrix.shape[0] // height, matrix.shape[1] // width, name)
         matrix = matrix.tocoo()
     values = as_array(matrix.data, name)
     # SciPy has no arithmetic for float16 or the other byte order.
@@ -45,9 +49,8 @@ def checked_csr(matrix: Any, name: str) -> Any:
         return sparse.coo_array((values, (matrix.row, matrix.col)), shape=matrix.shape).tocsr()
 
     lines, size = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
-    check_offsets(matrix, lines, name)
+    _check_compressed(matrix, lines, size, name)
     count = matrix.indptr[-1]
-    _check_indices(matrix.indices[:count], size, name, "indices")
     arrays = values[:count], np.require(matrix.indices[:count], None, "CA"), np.require(matrix.indptr, None, "CA")
     result = sparse.csr_array(arrays, shape=(lines, size))
     if matrix.format == "csc":
@@ -68,6 +71,8 @@ class SparseSource(Source):
         self.fill = self.rows.count / max(self.shape[0] * self.shape[1], 1)
 
     def read(self, rows: slice, columns: slice) -> Block:
+        if self.weights is not None and self.rows.heavy is None:
+            self.rows.mark_heavy_columns(self.weights)
         # The whole matrix is always the same object, which keeps what it has worked out between passes.
         block = self.rows if rows == slice(0, self.shape[0]) else self.rows[rows]
         return block if columns.indices(self.shape[1])[:2] == (0, self.shape[1]) else block[:, columns]

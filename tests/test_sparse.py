@@ -1,0 +1,159 @@
+"""SciPy sparse input gives the dense answer, is never changed, and is checked before it is trusted."""
+
+import tracemalloc
+
+import numpy as np
+import oracle
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from routes import B, both_precisions
+from scipy import sparse
+
+import fastpca
+from fastpca import PCA, Moments
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.integers(1, 9, (60, 14)) * (RANDOM.random((60, 14)) < 0.13) * 1.0
+X[:, 3] = 0
+X[:, 5] = 100 + RANDOM.integers(0, 9, 60)
+CALLS = {
+    "covariance": fastpca.covariance,
+    "correlation": fastpca.correlation,
+    "project": lambda table: fastpca.project(table, X[:3], X[3]),
+    "reconstruct": lambda table: fastpca.reconstruct(table, X.T, X[:, 0]),
+    "update": lambda table: Moments().update(table).covariance(),
+    "partial_fit": lambda table: PCA(4).partial_fit(table).components_,
+    "fit_transform": lambda table: PCA(4, standardize=True, whiten=True).fit_transform(table),
+    "score_samples": PCA(4).fit(X).score_samples,
+    "rolling_pca": lambda table: fastpca.rolling_pca(table, 2, window=40).explained_variance,
+}
+
+
+def assert_as_dense(matrix, dense=X, limit=1e-10):
+    for name, call in CALLS.items():
+        found, expected = call(matrix), call(dense)
+        assert (type(found), found.dtype) == (np.ndarray, expected.dtype)
+        assert_allclose(found, expected, rtol=limit, atol=limit, err_msg=name)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "lil", "dok"])
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+def test_formats(form, kind):
+    assert_as_dense(getattr(sparse, f"{form}_{kind}")(X))
+
+
+@pytest.mark.parametrize("element", ["?", "i1", "u1", "i4", "u8", "f4", "g"])
+def test_element_types(element):
+    assert_as_dense(sparse.csr_array(X.astype(element)), X.astype(element), 1e-3 if element == "f4" else 1e-10)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+@pytest.mark.parametrize(
+    ("indices", "offsets"), [("i8", "i8"), ("i4", "i8"), ("i8", "i4"), ("u2", "u2"), (">i4", ">i4")]
+)
+def test_index_types(form, indices, offsets):
+    matrix = sparse.coo_array(X).asformat(form)
+    matrix.indices, matrix.indptr = matrix.indices.astype(indices), matrix.indptr.astype(offsets)
+    assert_as_dense(matrix)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+def test_duplicate_and_unsorted_entries_are_summed_in_a_copy(form, rng):
+    tidy = form(X)
+    lines = np.tile(np.repeat(np.arange(len(tidy.indptr) - 1), np.diff(tidy.indptr)), 2)
+    order = np.lexsort([rng.random(len(lines)), lines])
+    arrays = np.r_[tidy.data - 1, np.ones(tidy.nnz)][order], np.tile(tidy.indices, 2)[order], 2 * tidy.indptr
+    matrix = form(arrays, X.shape, copy=True)
+    assert_as_dense(matrix)
+    assert_as_dense(matrix.tocoo())
+    for now, before in zip((matrix.data, matrix.indices, matrix.indptr), arrays, strict=True):
+        assert_array_equal(now, before)
+
+
+def test_one_sparse_row():
+    model = PCA(3).fit(X)
+    assert_allclose(model.transform(sparse.csr_array(X[7:8])), model.transform(X[7:8]))
+
+
+@both_precisions
+@pytest.mark.parametrize("solver", oracle.SOLVERS)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_full_columns_around_a_large_mean(dtype, solver, weighted, rng):
+    dense = rng.standard_normal((300, 90)) * (rng.random((300, 90)) < 0.05) / np.arange(1, 91)
+    dense[:, [4, 50]] = rng.standard_normal((300, 2)) + (1e3 if dtype == np.float32 else 1e11)
+    dense, weights = dense.astype(dtype), rng.integers(0, 3, 300) if weighted else None
+    model = PCA(6, solver=solver).fit(sparse.csc_array(dense), sample_weight=weights)
+    oracle.assert_model(model, oracle.by_svd(dense, weights))
+    assert_allclose(model.transform(sparse.csr_array(dense)), model.transform(dense), atol=oracle.tolerance(dtype))
+
+
+@pytest.mark.parametrize("solver", oracle.SOLVERS)
+def test_a_column_that_is_full_in_the_rows_with_weight(solver, rng):
+    dense, weights = X.copy(), np.where(np.arange(60) < 20, 1, 1e-24)
+    dense[:, 5] = np.where(np.arange(60) < 20, 1e11 + rng.standard_normal(60), 0)
+    model = PCA(6, solver=solver).fit(sparse.csr_array(dense), sample_weight=weights)
+    oracle.assert_model(model, oracle.by_svd(dense, weights))
+
+
+@pytest.mark.parametrize("solver", oracle.SOLVERS)
+def test_nothing_stored(solver):
+    model = PCA(2, solver=solver).fit(sparse.csr_array((70, 60)))
+    assert model.rank_ == 0
+    oracle.assert_orthonormal(model.components_)
+
+
+def test_a_large_matrix_is_never_made_dense(rng):
+    n, d, count = 30_000, 20_000, 100_000
+    columns = (d * rng.random(count) ** 6).astype(int)
+    matrix = sparse.csr_array((rng.standard_normal(count), (rng.integers(0, n, count), columns)), (n, d))
+    tracemalloc.start()
+    try:
+        model = PCA(3).fit(matrix)
+        scores = model.transform(matrix)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * n * d / 50
+    assert_allclose(matrix.T @ scores / (n - 1), model.components_.T * model.explained_variance_, atol=1e-9)
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize("column", [2, 3, 5])
+def test_a_bad_value_is_named(call, column):
+    dense = X.copy()
+    dense[41, column] = np.nan
+    with pytest.raises(ValueError, match=f"row 41, column {column}"):
+        call(sparse.csc_array(dense))
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "bsr"])
+@pytest.mark.parametrize(
+    ("part", "damage"),
+    [
+        ("indices", lambda a: a + 10**6),
+        ("indices", lambda a: a - 1),
+        ("indices", lambda a: a[:-1]),
+        ("indices", lambda a: a * 1.0),
+        ("indptr", lambda a: a[::-1]),
+        ("indptr", lambda a: a * 1000),
+        ("indptr", lambda a: a[:-1]),
+        ("indptr", lambda a: a[:0]),
+        ("data", lambda a: a[:-1]),
+        ("data", lambda a: a[:, None]),
+    ],
+)
+def test_malformed_compressed_matrices(form, part, damage):
+    matrix = sparse.coo_array(X).asformat(form)
+    setattr(matrix, part, damage(getattr(matrix, part)))
+    for call in CALLS.values():
+        with pytest.raises(ValueError, match="malformed"):
+            call(matrix)
+
+
+@pytest.mark.parametrize("part", ["row", "col"])
+@pytest.mark.parametrize("index", [-1, 4])
+def test_malformed_coordinates(part, index):
+    matrix = sparse.coo_array(B)
+    getattr(matrix, part)[0] = index
+    with pytest.raises(ValueError, match="malformed"):
+        fastpca.covariance(matrix)
