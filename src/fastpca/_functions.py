@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from fastpca._core import blocks
-from fastpca._core.affine import Affine, apply_basis, as_mean, basis_map
+from fastpca._core.affine import Affine, apply_basis, as_mean, basis_map, check_out
 from fastpca._core.eigh import solve
 from fastpca._core.errors import BadValueError
 from fastpca._core.many import covariance_stack
@@ -123,6 +123,8 @@ def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: boo
             return affine.apply(rows, out)
         rows = as_source(rows)
     affine.check_width(rows.shape[1])
+    if isinstance(out, np.ndarray):
+        check_out(out, out.shape, (affine.components, *(affine.centering or ())))
     rows.progress = progress
     return rows.map_rows(partial(blocks.apply, affine), (affine.outputs,), out)
 

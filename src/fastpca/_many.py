@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from math import isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -10,12 +11,15 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from fastpca._core import many
+from fastpca._core.errors import BadValueError, check_memory
 from fastpca._core.tables import as_array
-from fastpca._sources import Source, as_table_or_source, is_sparse
+from fastpca._sources import Source, as_table_or_source, is_sparse, names_of, unframed
 from fastpca._sources.dense import check_table_shape
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+_ALWAYS_FITS = 1000  # columns
 
 
 class PCAResult(NamedTuple):
@@ -29,11 +33,24 @@ class PCAResult(NamedTuple):
 
 def _whole_table(X: Any, name: str, invalid: str) -> np.ndarray:
     """These kernels jump about in the rows, so a table that is not an array is read into one."""
+    X = unframed(X, name)
     table = as_array(X, name, invalid == "nan") if isinstance(X, np.ndarray) else as_table_or_source(X, name=name)
     if isinstance(table, Source):
         table = np.asarray(table.read(slice(0, table.shape[0]), slice(None)))
     check_table_shape(table.shape, name)
     return table
+
+
+def _solved(X: Any, kernel: Callable[..., tuple[np.ndarray, ...]], table: np.ndarray, *arguments: Any) -> PCAResult:
+    """`table` is `X` as an array. A bad cell is reported by its column's name, if `X` has names."""
+    if (d := table.shape[-1]) > _ALWAYS_FITS:
+        check_memory(48.0 * d * d, f"a {d} x {d} covariance matrix, with its workspace,")
+    try:
+        return PCAResult(*kernel(table, *arguments))
+    except BadValueError as error:
+        if names := names_of(X):
+            error.locate(0, names)
+        raise
 
 
 def _check_integer(value: Any, name: str, least: int) -> int:
@@ -60,9 +77,9 @@ def batch_pca(
     Returns `mean (..., d)`, `components (..., k, d)`, `explained_variance (..., k)` and
     `explained_variance_ratio (..., k)`. `invalid="nan"` gives NaN for an item that holds NaN or infinity.
     """
-    stack = as_array(X, "X", invalid == "nan")
+    stack = as_array(X if type(X) is np.ndarray else unframed(X, "X"), "X", invalid == "nan")
     check_table_shape(stack.shape[-2:])
-    return PCAResult(*many.batch_pca(stack, n_components, invalid))
+    return _solved(X, many.batch_pca, stack, n_components, invalid)
 
 
 def local_pca(
@@ -83,7 +100,9 @@ def local_pca(
         from fastpca._sources.sparse import checked_csr
 
         if neighbors.ndim != 2 or neighbors.shape[1] != len(table):
-            raise ValueError(f"neighbors must have a column for each of {len(table)} points, not shape {neighbors.shape}")
+            raise ValueError(
+                f"neighbors must have a column for each of {len(table)} points, not shape {neighbors.shape}"
+            )
         graph = checked_csr(neighbors, "neighbors")
         indices, offsets = graph.indices, graph.indptr
     else:
@@ -92,7 +111,7 @@ def local_pca(
             raise TypeError(f"neighbors must hold integer indices, not {indices.dtype}")
         if indices.ndim != 2:
             raise ValueError(f"neighbors must have shape (m, j), not {indices.shape}")
-    return PCAResult(*many.local_pca(table, indices, offsets, n_components, invalid))
+    return _solved(points, many.local_pca, table, indices, offsets, n_components, invalid)
 
 
 def rolling_pca(
@@ -114,10 +133,12 @@ def rolling_pca(
     """
     if (window is None) == (halflife is None):
         raise ValueError("give exactly one of window and halflife")
+    if standardize not in (True, False):
+        raise TypeError(f"standardize must be True or False, not {standardize!r}")
     table = _whole_table(X, "X", invalid)
     step = min(_check_integer(step, "step", 1), len(table) + 1)
     length = 0 if window is None else _check_integer(window, "window", 2)
     if length > len(table):
         raise ValueError(f"window={length} is longer than the {len(table)} rows of X")
     fading = 0.0 if halflife is None else check_halflife(halflife)
-    return PCAResult(*many.rolling_pca(table, n_components, length, fading, step, standardize, invalid))
+    return _solved(X, many.rolling_pca, table, n_components, length, fading, step, standardize, invalid)

@@ -34,7 +34,10 @@ def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
             raise TypeError(f"{name} must hold real numbers, not {kind.__name__}")
     if all(isinstance(cell, int | np.integer) and abs(int(cell)) < 2**63 for cell in array.flat):
         return array.astype(np.int64)
-    return array.astype(np.float64)
+    try:
+        return array.astype(np.float64)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number that is too large for float64") from None
 
 
 def to_real_array(value: Any, name: str, masked_as_nan: bool) -> np.ndarray:

@@ -58,6 +58,8 @@ def _threadpoolctl_limit() -> int:
 def set_num_threads(n: int | None) -> None:
     """Use at most `n` threads in this process; `None` restores the default. Results do not depend on it."""
     global _chosen
+    if n is not None and not hasattr(n, "__index__"):
+        raise TypeError(f"n must be a whole number of threads, not {n!r}")
     if n is not None and not 1 <= operator.index(n) <= MAX_THREADS:
         raise ValueError(f"n must be from 1 to {MAX_THREADS} threads, not {n}")
     _chosen = None if n is None else operator.index(n)
