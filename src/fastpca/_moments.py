@@ -13,7 +13,7 @@ from fastpca._core.tally import Tally, unbiased_fading_divisor
 from fastpca._fitted import whole_if_possible
 from fastpca._many import check_halflife
 from fastpca._solvers.problem import tally_rows
-from fastpca._sources import Source, as_table_or_source
+from fastpca._sources import Source, as_table_or_source, names_of
 from fastpca._sources.base import row_weights
 from fastpca._sources.dense import ArraySource
 from fastpca._sources.names import positions_of
@@ -74,6 +74,8 @@ class Moments:
             if table.shape == (0,):
                 return self
             table = ArraySource(table[None] if table.ndim == 1 else table)
+            if type(X) is not np.ndarray:
+                table.names = self._names or names_of(X)  # of a pandas row
             if sample_weight is not None:
                 table.weights = row_weights(sample_weight, table.shape[0])
         if self._tally is not None and table.shape[1] != self._tally.d:
