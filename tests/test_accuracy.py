@@ -3,14 +3,14 @@
 from functools import cache
 
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_less
-from routes import FITS, MODELS, both_precisions, every_fit, every_route, solve
 
 import fastpca
+import oracle
 from fastpca import PCA
 from fastpca._core.scatter import dense_gram, dense_tally, single_product_error
+from routes import FITS, MODELS, both_precisions, every_fit, every_route, solve
 
 # Each gives a table from its shape, the decades that it may span, and a generator.
 KINDS = {
@@ -84,6 +84,16 @@ def test_refining_with_weights_and_options(fit, options, rng):
     X, weights = falling(120, 12, 9) + 1, rng.integers(0, 4, 120)
     X[weights == 0] = np.nan
     oracle.assert_model(fit(X, weights=weights, **options), oracle.by_svd(X, weights, **options))
+
+
+@every_route
+def test_float32_with_an_outlier_in_mixed_units(route, rng):
+    """The eigensolver may not settle for what a float32 matrix would deserve."""
+    for _ in range(20):
+        X = rng.standard_normal((30, 6))
+        X[0] *= 3e3
+        X = (X * units(6, 4, rng)).astype("f4")
+        oracle.assert_promise(*solve(route, X)[:2], oracle.by_svd(X), one_pass=route not in FITS)
 
 
 @every_fit

@@ -24,6 +24,7 @@ from fastpca._solvers.problem import EPS, Settings, Solution, scores_noise, slic
 from fastpca._sources import Source
 
 _MOST_ROTATIONS = 50  # each resolves another 13 of the 600 decades that variances can span
+_ALIKE_ROWS = 4  # an outlier makes the other centred rows alike, and their errors then add up
 _SKEWED_RANGE = 300  # axes are about eps times the range of their variances from orthogonal
 _SINGLE_RANGE = 1e12  # of spreads and means that float32 products can take
 
@@ -47,7 +48,9 @@ class _Rows:
         )
 
     def product_error(self) -> float:
-        return single_product_error(self.source.shape[1]) if self.single else self.scaling.tally.product_error
+        if self.single:
+            return single_product_error(self.source.shape[1])
+        return _ALIKE_ROWS * self.scaling.tally.product_error
 
     def column_blocks(self) -> Iterator[tuple[slice, blocks.Block, blocks.Centering]]:
         for columns, block in self.source.column_blocks(copy=bool(self.chain)):

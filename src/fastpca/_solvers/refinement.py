@@ -45,8 +45,6 @@ def _combine(first: Measured, second: Measured) -> Measured:
 def _scores_covariance(
     source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, start: int
 ) -> np.ndarray:
-    if start < len(axes) // 3:
-        start = 0  # measuring everything is then cheaper than the cross products
     tail = axes[start:]
     task = partial(_measure, centering=scaling.centering, tail=tail, cross=start > 0)
     tally, cross = source.reduce(task, _combine, len(tail), held=len(tail), drop_unweighted=True)
@@ -72,21 +70,33 @@ def _noise(scaling: Scaling, axes: np.ndarray) -> np.ndarray:
     return scores_noise(axes.shape[1]) * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
 
 
+def _errors(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, rotation: np.ndarray, start: int) -> np.ndarray:
+    """Of the variances that `rotation` finds in `matrix`, which was measured along `axes` from `start` on."""
+    measured = _CANCELLED_ULPS * EPS * matrix.diagonal() + _noise(scaling, axes) / _NOISE_MARGIN
+    errors = np.einsum("ij,ij,j->i", rotation, rotation, measured)
+    if start:
+        # What leaked from the earlier axes is known only as well as their variances are.
+        trusted = matrix.diagonal()[:start]
+        leaks = multiply(rotation[start:, start:], matrix[start:, :start])
+        gains = np.divide(tolerance(scaling.eps), trusted, out=np.zeros(start), where=trusted > 0)
+        errors[start:] += np.einsum("ij,ij->i", leaks * gains, leaks)
+    return errors
+
+
 def refine(
     source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, start: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Better eigenpairs, given all of them with those from `start` on in doubt."""
+    if start < len(axes) // 3:
+        start = 0  # measuring everything is then cheaper than the cross products
     for _ in range(_MOST_PASSES):
         matrix = _scores_covariance(source, scaling, values, axes, start)
         values, rotation = jacobi_eigenpairs(matrix)
-        measured_noise, axes = _noise(scaling, axes), multiply(rotation, axes)
-        # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
-        errors = _CANCELLED_ULPS * EPS * np.einsum("ij,ij,j->i", rotation, rotation, matrix.diagonal())
-        errors += np.einsum("ij,ij,j->i", rotation, rotation, measured_noise) / _NOISE_MARGIN
+        errors = _errors(scaling, matrix, axes, rotation, start)
+        axes, start = multiply(rotation, axes), 0
         noise = _noise(scaling, axes)
-        unresolved = errors > tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise
-        if not unresolved.any():
+        if (errors <= tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise).all():
             break
-        start = min(start, int(unresolved.argmax()))
+        # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
         axes += multiply(_leaks_removed(matrix, values, rotation), axes)
     return values, axes
