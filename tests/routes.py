@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from oracle import SOLVERS
 from scipy import sparse
 
 from fastpca import PCA, Moments, batch_pca, local_pca, rolling_pca
+from oracle import SOLVERS
 
 B = np.array([[2.0, 2], [-2, -2], [1, -1], [-1, 1]])  # variances 16/3 and 4/3
 C = np.tile(B, (10, 1))

@@ -1,13 +1,13 @@
 """Residuals, Hotelling's T-squared and the likelihood, against their definitions."""
 
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import both_precisions, every_fit
 from scipy import sparse, stats
 
+import oracle
 from fastpca import PCA
+from routes import both_precisions, every_fit
 
 X = oracle.with_spectrum([6, 5, 4, 3, 2, 1], 80) * [1, 2, 3, 1, 5, 0.5] + 10
 NEW = np.random.default_rng(1).standard_normal((30, 6)) * 4 + 10

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from routes import AXES, B, every_fit, every_model
 from scipy import sparse
 
 from fastpca import PCA, Moments, batch_pca, covariance, eigh, local_pca, project, reconstruct, rolling_pca
+from routes import AXES, B, every_fit, every_model
 
 MODEL = PCA(1).fit(B)
 I = np.eye(2)  # noqa: E741

@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import AXES, B, C
 from scipy import sparse
 
 import fastpca
 from fastpca import PCA
+from routes import AXES, B, C
 
 MODEL = PCA().fit(C + 5)
 WRITERS = {

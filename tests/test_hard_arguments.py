@@ -1,14 +1,14 @@
 """Matrices, element types and shapes that break PCA libraries, in every call that takes them."""
 
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import AXES, MODELS, B, every_model, every_route, solve
 from scipy import sparse
 
 import fastpca
+import oracle
 from fastpca import PCA, Moments
+from routes import AXES, MODELS, B, every_model, every_route, solve
 
 FITTED = PCA().fit(B)
 TAKE_A_TABLE = {

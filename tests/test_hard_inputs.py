@@ -1,14 +1,14 @@
 """Tables that break PCA libraries, on every route."""
 
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import AXES, C_VARIANCES, FITS, MODELS, B, C, both_precisions, every_fit, every_model, every_route, solve
 from scipy import sparse, stats
 
 import fastpca
+import oracle
 from fastpca import PCA, Moments
+from routes import AXES, C_VARIANCES, FITS, MODELS, B, C, both_precisions, every_fit, every_model, every_route, solve
 
 SHIFTED = {
     "float32+1e4": (C + 1e4).astype("f4"),

@@ -1,13 +1,13 @@
 """The kernels against SciPy, over shapes that hit every tile edge. Needs only NumPy, SciPy and pytest."""
 
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import AXES, both_precisions
 from scipy import linalg, sparse
 
 import fastpca
+import oracle
+from routes import AXES, both_precisions
 
 # Vectors have 2 to 16 lanes, a tile is 3 vectors by 3 to 8 rows, a block is 256 rows, and a band 528 columns.
 WIDTHS = [*range(1, 20), 23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65, 95, 96, 97, 145]

@@ -1,16 +1,16 @@
 """Stacks, neighbourhoods and moving windows."""
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import B, both_precisions
 from scipy import sparse, spatial
 
 import fastpca
+import oracle
 from fastpca import PCA, batch_pca, local_pca, rolling_pca
+from routes import B, both_precisions
 
 every_width = pytest.mark.parametrize("d", [1, 2, 3, 5, 11, 40])
 

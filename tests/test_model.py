@@ -4,15 +4,15 @@ import copy
 import pickle
 
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import B, C, both_precisions, every_fit, every_model
 from scipy import linalg, sparse
 from sklearn import decomposition
 
 import fastpca
+import oracle
 from fastpca import PCA
+from routes import B, C, both_precisions, every_fit, every_model
 
 X = oracle.with_spectrum([6, 5, 4, 3, 2, 1.5, 1], 60) + np.arange(7) * 10
 VARIANCES = np.array([36, 25, 16, 9, 4, 2.25, 1])

@@ -1,14 +1,14 @@
 """Shifting, scaling, reordering and storing a table change the answer only as the mathematics says."""
 
 import numpy as np
-import oracle
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import MODELS, SMALL, solve
 
 import fastpca
+import oracle
+from routes import MODELS, SMALL, solve
 
 seeded = settings(max_examples=150, derandomize=True, database=None, deadline=None)
 routes = st.sampled_from([*MODELS, *SMALL])

@@ -3,14 +3,14 @@
 import tracemalloc
 
 import numpy as np
-import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from routes import B, both_precisions
 from scipy import sparse
 
 import fastpca
+import oracle
 from fastpca import PCA, Moments
+from routes import B, both_precisions
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.integers(1, 9, (60, 14)) * (RANDOM.random((60, 14)) < 0.13) * 1.0

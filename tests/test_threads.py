@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import threadpoolctl
 from numpy.testing import assert_array_equal
-from routes import both_precisions
 from scipy import sparse
 
 import fastpca
 from fastpca import PCA
+from routes import both_precisions
 
 UNSET = dict.fromkeys(["FASTPCA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"])
 CPUS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()

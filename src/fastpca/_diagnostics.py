@@ -63,7 +63,7 @@ def log_likelihood(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.
     if fitted.scale is not None and dimensions == d:
         log_volume += 2 * np.log(fitted.scale).sum()
     elif fitted.scale is not None and rank:
-        log_volume += 2 * np.log(np.abs(np.linalg.qr((axes * fitted.scale).T, "r").diagonal())).sum()
+        log_volume += 2 * np.log(np.abs(np.diagonal(np.linalg.qr((axes * fitted.scale).T, "r")))).sum()
     if fitted.noise > 0:
         return -0.5 * (log_volume + (d - rank) * np.log(fitted.noise) + inside + outside / fitted.noise)
     eps = float(np.finfo(np.float32 if blocks.gives_float32(block) else fitted.components.dtype).eps)

@@ -60,9 +60,7 @@ def first_index(where: np.ndarray) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(np.argmax(where), where.shape))
 
 
-def check_finite(
-    array: Any, name: str, weights: np.ndarray | None = None, item: tuple[int, ...] = ()
-) -> None:
+def check_finite(array: Any, name: str, weights: np.ndarray | None = None, item: tuple[int, ...] = ()) -> None:
     """Raise for the first NaN or infinity in a row with weight. `array` is anything sliced by rows."""
     step = max(_SCAN_ELEMENTS // max(int(np.prod(array.shape[1:])), 1), 1)
     for start in range(0, array.shape[0], step):

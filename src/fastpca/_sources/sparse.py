@@ -42,7 +42,7 @@ def checked_csr(matrix: Any, name: str) -> Any:
         matrix = matrix.tocoo()
     values = as_array(matrix.data, name)
     # SciPy has no arithmetic for float16 or the other byte order.
-    values = np.require(values, np.float32 if values.dtype.char == "e" else values.dtype.newbyteorder("="), "CA")
+    values = np.require(values, np.float32 if values.dtype.char == "e" else values.dtype.newbyteorder("="), ["C", "A"])
     if matrix.format == "coo":
         _check_indices(matrix.row, matrix.shape[0], name, "row indices")
         _check_indices(matrix.col, matrix.shape[1], name, "column indices")
@@ -51,7 +51,11 @@ def checked_csr(matrix: Any, name: str) -> Any:
     lines, size = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
     _check_compressed(matrix, lines, size, name)
     count = matrix.indptr[-1]
-    arrays = values[:count], np.require(matrix.indices[:count], None, "CA"), np.require(matrix.indptr, None, "CA")
+    arrays = (
+        values[:count],
+        np.require(matrix.indices[:count], None, ["C", "A"]),
+        np.require(matrix.indptr, None, ["C", "A"]),
+    )
     result = sparse.csr_array(arrays, shape=(lines, size))
     if matrix.format == "csc":
         result = result.T.tocsr()
