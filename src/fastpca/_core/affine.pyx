@@ -1,5 +1,7 @@
 """Projection and reconstruction of dense rows: the checks on shapes and `out`, and the call to the kernel."""
 
+from math import prod
+
 import numpy as np
 
 from fastpca._core.errors import check_finite, warn_overflow
@@ -216,7 +218,7 @@ cdef class _StackPlan:
             means = np.broadcast_to(means, leading + means.shape[-1:])
             fill_stack(&self.means, means, 1)
         self.operands = (rows, components, means, out)
-        self.items = np.prod(leading)
+        self.items = prod(leading)
         cdef ProductJob job = affine.job(self.rows.item, self.components.item, self.out.item)
         cdef double each = product_nanoseconds(&job) + 100
         self.large_items = task_count(each, 4) == 4 or self.items == 1

@@ -58,10 +58,9 @@ def combine_rows(block: Block, centering: Centering, mix: np.ndarray, out: np.nd
 def scatter_times(block: Block, centering: Centering, axes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """axes @ C.T @ diag(weights) @ C."""
     weights = None if weights is None else np.ascontiguousarray(weights, np.float64)
-    if not isinstance(block, SparseRows):
-        return products.scatter_times(block, centering, axes, weights)
-    along = block.times(centering, axes)
-    return block.transposed_times(centering, along if weights is None else along * weights[:, None])
+    if isinstance(block, SparseRows):
+        return block.scatter_times(centering, axes, weights)
+    return products.scatter_times(block, centering, axes, weights)
 
 
 def gram(block: Block, centering: Centering, single: bool = False) -> np.ndarray:

@@ -40,13 +40,18 @@ cdef class _Plan:
         call(self.kernel, &job, 1e9)
 
 
-cdef cnp.ndarray _padded(matrix):
-    cdef cnp.npy_intp[2] shape = [len(matrix), (matrix.shape[1] + LANE_MULTIPLE - 1) // LANE_MULTIPLE * LANE_MULTIPLE]
-    # Rows that start on a cache line are read with the fewest of them.
-    storage = np.zeros(shape[0] * shape[1] + LANE_MULTIPLE)
+cdef cnp.ndarray _aligned_zeros(Py_ssize_t rows, Py_ssize_t width):
+    """Rows that start on a cache line are read with the fewest of them."""
+    cdef cnp.npy_intp size = rows * width + LANE_MULTIPLE
+    storage = new_array(1, &size, False, True)
     cdef Py_ssize_t skip = (-<size_t>doubles(storage)) % 64 // 8
-    padded = storage[skip : skip + shape[0] * shape[1]].reshape(shape[0], shape[1])
-    padded[:, : matrix.shape[1]] = matrix
+    return storage[skip : skip + rows * width].reshape(rows, width)
+
+
+cdef cnp.ndarray _padded(matrix, last_row=0):
+    rows, width = matrix.shape
+    padded = _aligned_zeros(rows + 1, (width + LANE_MULTIPLE - 1) // LANE_MULTIPLE * LANE_MULTIPLE)
+    padded[:rows, :width], padded[rows, :width] = matrix, last_row
     return padded
 
 
@@ -84,15 +89,21 @@ cdef class Compressed:
         return out
 
     cdef run_in_parts(self, _Plan plan, Py_ssize_t width):
-        plan.part_size = self.job.d * width
-        cdef Py_ssize_t most = min(<Py_ssize_t>MOST_PARTS, max(PARTS_BYTES // (8 * plan.part_size), 2))
+        plan.part_size = (self.job.d + 1) * width
+        cdef Py_ssize_t most = min(<Py_ssize_t>MOST_PARTS, max(PARTS_BYTES // (8 * plan.part_size + 1), 2))
         most = min(most, self.entries // (4 * self.job.d))  # else adding up the parts costs more than they save
-        cdef cnp.npy_intp[3] shape = [task_count(self.entries * (1 + 0.15 * width), most), self.job.d, width]
-        return self.run(plan, new_array(3, shape, False, True), shape[0])
+        cdef Py_ssize_t parts = task_count(self.entries * (1 + 0.15 * width), most)
+        return self.run(plan, _aligned_zeros(parts * (self.job.d + 1), width), parts).reshape(parts, self.job.d + 1, width)
+
+    cdef summed_parts(self, _Plan plan, Py_ssize_t width):
+        parts = self.run_in_parts(plan, plan.job.width)
+        for part in parts[1:]:
+            parts[0] += part
+        return parts[0, : self.job.d, :width], parts[0, self.job.d, :width]
 
     def column_sums(self, weights):
         """For each column's entries: their weight, weighted sum, weighted sum of squares and largest magnitude."""
-        parts = self.run_in_parts(self.plan(solvers.sparse_sums, None, weights), 4)
+        parts = self.run_in_parts(self.plan(solvers.sparse_sums, None, weights), 4)[:, : self.job.d]
         with np.errstate(all="ignore"):
             return (*parts[:, :, :3].sum(axis=0).T, parts[:, :, 3].max(axis=0))
 
@@ -105,15 +116,17 @@ cdef class Compressed:
         # Every band reads all the entries.
         self.run(plan, out, task_count(nanoseconds, min(self.job.d, 2 + <Py_ssize_t>(per_row / 16))))
 
-    def times(self, matrix):
-        """X @ matrix."""
-        cdef _Plan plan = self.plan(solvers.sparse_product, _padded(matrix), None)
+    def times(self, matrix, offset):
+        """X @ matrix + offset."""
+        cdef _Plan plan = self.plan(solvers.sparse_product, _padded(matrix, offset), None)
         cdef Py_ssize_t rows = self.job.rows.count, width = plan.job.width
         cdef Py_ssize_t tasks = task_count(self.entries * (0.5 + 0.1 * width) + rows * width, rows)
         return self.run(plan, new_matrix(rows, width), tasks)[:, : matrix.shape[1]]
 
     def transposed_times(self, matrix):
-        """X.T @ matrix."""
-        cdef _Plan plan = self.plan(solvers.sparse_transposed_product, _padded(matrix), None)
-        parts = self.run_in_parts(plan, plan.job.width)[:, :, : matrix.shape[1]]
-        return parts[0] if len(parts) == 1 else parts.sum(axis=0)
+        """X.T @ matrix, and the sum of the matrix's rows."""
+        return self.summed_parts(self.plan(solvers.sparse_transposed_product, _padded(matrix), None), matrix.shape[1])
+
+    def both_times(self, matrix, offset, weights):
+        """`transposed_times` of the weighted result of `times`, which is never stored."""
+        return self.summed_parts(self.plan(solvers.sparse_both_products, _padded(matrix, offset), weights), len(offset))

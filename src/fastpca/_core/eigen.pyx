@@ -18,8 +18,8 @@ cnp.import_array()
 
 cdef enum:
     # Measured crossovers: the orders above which LAPACK's blocked, threaded routines win.
-    LAPACK_ORDER_FOR_ALL = 400
-    LAPACK_ORDER_FOR_FEW = 700
+    LAPACK_ORDER_FOR_ALL = 340
+    LAPACK_ORDER_FOR_FEW = 640
     EVEN_DIAGONAL = 25  # up to this ratio of diagonal entries, float32 LAPACK keeps a float32 promise
 
 

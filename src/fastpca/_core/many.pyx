@@ -122,7 +122,8 @@ cdef _explain_neighborhood(int status, points, list members, Py_ssize_t item):
                 check_finite(points[index : index + 1], "points")
             except ValueError as error:
                 error.locate(index)
-                raise ValueError(f"{error}, in neighbourhood {item}") from None
+                error.args = (*error.args[:3], f", in neighbourhood {item}")
+                raise
 
 
 cdef class _FadingPlan:

@@ -24,6 +24,7 @@ cdef enum:
     BLOCK_ROWS = 256  # the kernels' block
     MOST_PARTS = 32
     PARTS_BYTES = 12 * 1024 * 1024  # for all parts' matrices
+    EVEN_TASKS = 12  # with fewer, threads finish far apart
     PART_ROWS = 512  # a shorter part costs more to start and merge than it saves
     SINGLE_NS = 30_000  # shorter calls gain too little from float32 products to risk doing them twice
 
@@ -35,10 +36,11 @@ cdef inline double _nanoseconds(Py_ssize_t depth, Py_ssize_t order, bint diagona
 cpdef double single_product_error(Py_ssize_t depth) noexcept:
     """Error of a sum of `depth` float32 products, relative to sqrt(S_ii * S_jj).
 
-    A block errs by up to 20 eps on data with few distinct values. Dithering makes blocks independent, except for
+    A block errs by up to 128 eps on data with few distinct values. Dithering makes blocks independent, except for
     a small bias from terms too small to register. tests/test_accuracy.py checks this on such data.
     """
-    return FLT_EPSILON * (0.5 + 20 / sqrt(max(<double>depth / BLOCK_ROWS, 1.0)))
+    cdef double blocks = max(<double>depth / BLOCK_ROWS, 1.0)
+    return FLT_EPSILON * (0.5 + 64 / sqrt(blocks) + 160 / blocks)
 
 
 cdef class _Plan:
@@ -53,7 +55,8 @@ cdef class _Plan:
         self.nanoseconds = _nanoseconds(depth, order, diagonal)
         self.bands = (order - 1) // BAND + 1
         cdef Py_ssize_t size = 8 * order * (5 if diagonal else order)
-        cdef Py_ssize_t most = min(<Py_ssize_t>MOST_PARTS, max(PARTS_BYTES // size, 1), max(depth // PART_ROWS, 1))
+        cdef Py_ssize_t most = max(PARTS_BYTES // size, EVEN_TASKS // (self.bands * (self.bands + 1) // 2), 1)
+        most = min(most, <Py_ssize_t>MOST_PARTS, max(depth // max(order, PART_ROWS), 1))
         self.parts = task_count(self.nanoseconds, most)
         if self.parts == 1 and self.bands == 1 and order >= 2 * BAND_MULTIPLE:
             self.bands = task_count(self.nanoseconds, 2)

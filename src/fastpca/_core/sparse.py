@@ -32,6 +32,13 @@ def _take(centering: Centering, columns: np.ndarray) -> Centering:
     return anchor, remainder, scale
 
 
+def _minus_mean(products: np.ndarray, totals: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """scores.T @ (X - mean), from X.T @ scores and the sums of the scores."""
+    result = np.outer(-totals, mean)
+    result += products.T
+    return result
+
+
 class SparseRows:
     """Checked CSR arrays: sorted, distinct indices that are in range. `offsets` need not start at 0."""
 
@@ -172,7 +179,7 @@ class SparseRows:
                 values = np.where(counted, self.values[self.entries], 0) * scale[self.indices[self.entries]]
                 compressed = self._with_values(values)
         with np.errstate(all="ignore"):  # the full columns' own rows are replaced below
-            cross = compressed.transposed_times(centered) - np.outer(sums / tally.weight, centered.sum(axis=0))
+            cross = _minus_mean(*compressed.transposed_times(centered), sums / tally.weight).T
         cross[full] = np.triu(dense.scatter) + np.triu(dense.scatter, 1).T
         tally.scatter[:, full] = cross
         tally.scatter[full] = cross.T
@@ -191,8 +198,7 @@ class SparseRows:
         """The centred rows @ axes.T, in float64."""
         scale, mean, columns, block = self._split(centering)
         basis = axes.T * scale[:, None]
-        scores = self._compressed.times(basis)
-        scores -= multiply(mean[None], basis)
+        scores = self._compressed.times(basis, -multiply(mean[None], basis)[0])
         if block is not None:
             multiply(block, axes[:, columns].T, scores, left_centering=_take(centering, columns), add=True)
         return scores
@@ -202,12 +208,22 @@ class SparseRows:
         if not scores.size:
             return np.zeros((scores.shape[1], self.shape[1]))
         scale, mean, columns, block = self._split(centering)
-        result = np.ascontiguousarray(self._compressed.transposed_times(scores).T)
         with np.errstate(over="ignore", invalid="ignore"):  # in full columns, which are replaced
-            result -= np.outer(np.einsum("ij->j", scores), mean)
+            result = _minus_mean(*self._compressed.transposed_times(scores), mean)
             result *= scale
         if block is not None:
             result[:, columns] = multiply(scores.T, block, right_centering=_take(centering, columns))
+        return result
+
+    def scatter_times(self, centering: Centering, axes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """axes @ C.T @ diag(weights) @ C for the centred rows C."""
+        scale, mean, _, block = self._split(centering)
+        if block is not None:
+            along = self.times(centering, axes)
+            return self.transposed_times(centering, along if weights is None else along * weights[:, None])
+        basis = (axes * scale).T
+        result = _minus_mean(*self._compressed.both_times(basis, -multiply(mean[None], basis)[0], weights), mean)
+        result *= scale
         return result
 
     def gram(self, centering: Centering) -> np.ndarray:

@@ -75,6 +75,8 @@ def settle(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product
     cdef double* found = doubles(values)
     cdef bint widen = cnp.PyArray_TYPE(axes) != cnp.NPY_DOUBLE
     cdef double* axis
+    if cnp.PyArray_DIM(axes, 0) < cnp.PyArray_DIM(values, 0):
+        raise ValueError("each variance needs an axis")
     for i in range(cnp.PyArray_DIM(values, 0)):
         if widen:
             row = axes[i].astype(np.float64)

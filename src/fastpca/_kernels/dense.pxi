@@ -20,6 +20,7 @@ include "centered_columns.pxi"
 include "scatter.pxi"
 include "gram.pxi"
 include "dots.pxi"
+include "mixes.pxi"
 include "product.pxi"
 
 cdef DenseKernels _dense

@@ -1,140 +1,204 @@
 # Projection onto few components, or of few rows: each score is a dot product along the row.
 #
 # The register tile spreads components over the lanes and would leave most of them idle here, and packing the
-# basis would cost as much as the product. These loops read both operands in place and centre on the way.
+# larger operand would cost as much as the product. So that one is streamed in place, three lines at a time, past
+# a panel of the other, whose vector v of line j is at v * lines + j. A line's last vector overlaps the one before
+# it rather than reading past the end; the panel has zeros there.
 
 cdef enum:
-    DOT_DEPTH = 1024  # terms summed before they are added to the result; its frame stays in L1
-    DOT_SUMS = 9
+    DOT_LINES = 3
+    DOT_PANEL_BYTES = 64 * 1024
+    SHORTEST_DOT = 24 * LANES  # even if the panel is then larger; summing the lanes costs as much as 3 steps
     READ_AHEAD = 3072  # bytes
 
+# Lines of the streamed operand, or those to pack, and where each one's results go.
+cdef struct Strand:
+    const char* data
+    Py_ssize_t count, stride, out_stride, gain_step
+    int kind
+
 cdef struct Dots:
-    const char* rows
-    const char* axes
+    Strand streamed, packed
     char* out
-    Py_ssize_t row_stride, axis_stride, out_stride, depth, ahead
-    Frame frame
     const double* gain
+    const vec* panel  # one more row of it holds the sums to start from
+    const real* shift  # subtracted from the streamed lines
+    Py_ssize_t depth, ahead
     bint accumulate
+
+
+cdef inline bint is_streamable(const Table* table, Py_ssize_t stride) noexcept nogil:
+    return table.columns == NULL and NATIVE <= table.kind <= F32 and stride == kind_size(table.kind)
 
 
 cdef inline bint suits_dot_products(const ProductJob* job) noexcept nogil:
     cdef Py_ssize_t depth = job.terms.count, outputs = job.cols.count
-    if job.left.columns != NULL or job.left.kind != NATIVE or job.left.col_stride != sizeof(real):
+    if depth < LANES or not is_streamable(&job.left, job.left.col_stride):
         return False
-    if job.right.columns != NULL or job.right.kind != NATIVE or job.right.row_stride != sizeof(real):
+    if not is_streamable(&job.right, job.right.row_stride):
         return False
     if job.right_centering.anchor != NULL or job.right_centering.scale != NULL or job.restore.anchor != NULL:
         return False
-    if depth < LANES:
-        return False
-    return job.rows.count < TILE_ROWS or 4 * LANES * outputs <= depth * max(LANES - outputs + 2, 0) or (
-        job.rows.count <= 4 * TILE_ROWS and depth >= 32 * LANES
-    )
+    if job.rows.count < TILE_ROWS or (job.rows.count <= 4 * TILE_ROWS and depth >= 16 * LANES):
+        return True
+    # Measured against the tile: summing the lanes of each score must be repaid by a long enough row.
+    return outputs <= min(4 + depth // 12, <Py_ssize_t>(TILE_ROWS * (3 if depth >= 32 * LANES else 2) // 2))
 
 
 cdef inline void _dot_step(
-    int rows, int outputs, const Dots* at, Py_ssize_t start, bint partial, mask wanted, vec* sums
+    int kind, int lines, const Dots* at, const char** sources, Py_ssize_t start, const vec* panel, vec* sums
 ) noexcept nogil:
-    cdef vec centered[4]
-    cdef vec axis
-    cdef const char* source
+    cdef vec centered[DOT_LINES]
+    cdef vec shift = load(at.shift + start), other
     cdef int r, j
-    for r in range(rows):
-        source = at.rows + r * at.row_stride + start * sizeof(real)
-        prefetch(source + at.ahead)
-        centered[r] = (
-            (load(source) - load(at.frame.high + start)) - load(at.frame.low + start)
-        ) * load(at.frame.scale + start)
-        if partial:
-            centered[r] = keep(wanted, centered[r])
-    for j in range(outputs):
-        axis = load(at.axes + j * at.axis_stride + start * sizeof(real))
-        for r in range(rows):
-            sums[r * outputs + j] = sums[r * outputs + j] + centered[r] * axis
+    for r in range(DOT_LINES):
+        prefetch(sources[r] + start * kind_size(kind) + at.ahead)
+        centered[r] = load_minus(sources[r] + start * kind_size(kind), kind, shift)
+    for j in range(lines):
+        other = panel[j]
+        for r in range(DOT_LINES):
+            sums[r * lines + j] = sums[r * lines + j] + centered[r] * other
 
 
-cdef inline real _dot_tile(int rows, int outputs, const Dots* at) noexcept nogil:
-    """Returns zero, or NaN if a result is not finite."""
-    cdef vec sums[DOT_SUMS]
-    cdef Py_ssize_t start, r, j, rest = <size_t>at.depth % LANES
-    cdef mask fresh = ~first_lanes(LANES - rest)
-    cdef real value, flaw = 0
+cdef inline vec _dot_tile(int kind, int lines, const Dots* at, Py_ssize_t first, Py_ssize_t line) noexcept nogil:
+    """Streamed lines from `first`, times packed ones from `line`. Returns a sum of the results."""
+    cdef vec sums[TILE_VECTORS + 1]
+    cdef vec results[TILE_VECTORS]
+    cdef const char* sources[DOT_LINES]
+    cdef Py_ssize_t start, r, j, step = at.packed.count, last = at.depth - LANES
+    cdef const vec* panel = at.panel + line
+    for r in range(DOT_LINES):
+        sources[r] = at.streamed.data + min(first + r, at.streamed.count - 1) * at.streamed.stride
+        for j in range(lines):
+            sums[r * lines + j] = panel[j - step]
+    for start from 0 <= start < at.depth by LANES:
+        _dot_step(kind, lines, at, sources, min(start, last), panel, sums)
+        panel += step
+    sum_lanes_of_each(sums, DOT_LINES * lines)
+    cdef vec total = splat(0)
+    for j in range(vectors_in(DOT_LINES * lines)):
+        results[j] = sums[j]
+        total = total + sums[j]
+
+    cdef real* values = <real*>results
     cdef real* out
-    for j in range(rows * outputs):
-        sums[j] = splat(0)
-    for start from 0 <= start < at.depth - rest by LANES:
-        _dot_step(rows, outputs, at, start, False, fresh, sums)
-    if rest:
-        # The last vector overlaps the one before it rather than reading past the row.
-        _dot_step(rows, outputs, at, at.depth - LANES, True, fresh, sums)
-    for r in range(rows):
-        out = <real*>(at.out + r * at.out_stride)
-        for j in range(outputs):
-            value = lane_sum(sums[r * outputs + j])
-            if at.gain != NULL:
-                value *= <real>at.gain[j]
-            if at.accumulate:
-                value += out[j]
-            out[j] = value
-            flaw += value * 0
-    return flaw
-
-
-cdef inline real _dot_rows(int rows, Dots at, Py_ssize_t outputs) noexcept nogil:
-    cdef real flaw = 0
-    cdef int width
-    while outputs:
-        if rows == 1 and outputs >= 8:
-            width = 8
-            flaw += _dot_tile(1, 8, &at)
-        elif outputs >= 3 and outputs != 4:
-            width = 3
-            flaw += _dot_tile(rows, 3, &at)
-        elif outputs >= 2:
-            width = 2
-            flaw += _dot_tile(rows, 2, &at)
+    cdef Py_ssize_t out_step = at.packed.out_stride // sizeof(real)
+    for r in range(min(<Py_ssize_t>DOT_LINES, at.streamed.count - first)):
+        out = <real*>(at.out + (first + r) * at.streamed.out_stride) + line * out_step
+        for j in range(lines if at.gain != NULL else 0):
+            values[j] *= <real>at.gain[(first + r) * at.streamed.gain_step + (line + j) * at.packed.gain_step]
+            total = total + splat(values[j])
+        if at.accumulate:
+            for j in range(lines):
+                out[j * out_step] += values[j]
+                total = total + splat(out[j * out_step])
         else:
-            width = 1
-            flaw += _dot_tile(rows, 1, &at)
-        at.axes += width * at.axis_stride
-        at.out += width * sizeof(real)
-        if at.gain != NULL:
-            at.gain += width
-        outputs -= width
-    return flaw
+            for j in range(lines):
+                out[j * out_step] = values[j]
+        values += lines
+    return total
+
+
+cdef inline vec _dot_lines(int kind, int lines, const Dots* dots, Span streamed, Py_ssize_t line) noexcept nogil:
+    cdef Dots at = dots[0]
+    cdef Py_ssize_t first
+    cdef vec flaws = splat(0)
+    for first from streamed.start <= first < streamed.start + streamed.count by DOT_LINES:
+        flaws = flaws + splat(0) * _dot_tile(kind, lines, &at, first, line)
+    return flaws
+
+
+cdef inline vec _dots_of_kind(int kind, int lines, const Dots* at, Span streamed, Py_ssize_t line) noexcept nogil:
+    if lines == 8 and TILE_ROWS >= 8:
+        return _dot_lines(kind, 8, at, streamed, line)
+    if lines == 7 and TILE_ROWS >= 7:
+        return _dot_lines(kind, 7, at, streamed, line)
+    if lines == 6 and TILE_ROWS >= 6:
+        return _dot_lines(kind, 6, at, streamed, line)
+    if lines == 5 and TILE_ROWS >= 5:
+        return _dot_lines(kind, 5, at, streamed, line)
+    if lines == 4 and TILE_ROWS >= 4:
+        return _dot_lines(kind, 4, at, streamed, line)
+    if lines == 3:
+        return _dot_lines(kind, 3, at, streamed, line)
+    if lines == 2:
+        return _dot_lines(kind, 2, at, streamed, line)
+    return _dot_lines(kind, 1, at, streamed, line)
+
+
+cdef vec _dots(int lines, const Dots* at, Span streamed, Py_ssize_t line) noexcept nogil:
+    """Each branch is a copy of the loops with the element type and the tile's shape fixed. Returns zeros or NaN."""
+    if at.streamed.kind == NATIVE:
+        return _dots_of_kind(NATIVE, lines, at, streamed, line)
+    return _dots_of_kind(F32, lines, at, streamed, line)
+
+
+cdef inline void _pack_dots(const Dots* at, vec* panel, Frame frame, bint holds_rows) noexcept nogil:
+    """Centred rows; or axes times the scale, with the low part of the shift taken off the sums to start from."""
+    cdef Py_ssize_t j, start, first, step = at.packed.count, size = kind_size(at.packed.kind)
+    cdef const char* source
+    cdef vec* target
+    cdef vec value, initial, shift
+    for j in range(step):
+        source, target, initial = at.packed.data + j * at.packed.stride, panel + j, splat(0)
+        for start from 0 <= start < at.depth by LANES:
+            first = min(start, at.depth - LANES)
+            shift = load(frame.high + first) if holds_rows else splat(0)
+            if at.packed.kind == NATIVE:
+                value = load_minus(source + first * size, NATIVE, shift)
+            else:
+                value = load_minus(source + first * size, F32, shift)
+            if holds_rows:
+                value = value - load(frame.low + first)
+            target[0] = value = keep(~first_lanes(start - first), value * load(frame.scale + first))
+            if not holds_rows:
+                initial = initial - value * load(frame.low + first)
+            target += step
+        panel[j - step] = initial
+
+
+cdef inline Strand _strand(const Table* table, Span lines, Py_ssize_t stride, Py_ssize_t out_stride) noexcept nogil:
+    cdef Strand strand
+    strand.data, strand.count, strand.stride = table.data + lines.start * stride, lines.count, stride
+    strand.kind, strand.out_stride, strand.gain_step = table.kind, out_stride, 0
+    return strand
 
 
 cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
-    cdef Span inner = span(job.terms.start, 0)
-    cdef Py_ssize_t last = job.terms.start + job.terms.count
-    cdef Dots at
-    at.frame = take_frame(arena, min(job.terms.count, <Py_ssize_t>(DOT_DEPTH + LANES)))
+    cdef Strand rows = _strand(&job.left, job.rows, job.left.row_stride, job.out_stride)
+    cdef Strand axes = _strand(&job.right, job.cols, job.right.col_stride, sizeof(real))
+    cdef bint packs_rows = rows.count < axes.count
+    cdef Py_ssize_t lines = min(rows.count, axes.count), remaining = job.terms.count, most = remaining
+    if most > SHORTEST_DOT and most * lines * sizeof(real) > DOT_PANEL_BYTES:
+        most = even_share(most, max(<Py_ssize_t>(DOT_PANEL_BYTES // sizeof(real)) // lines, SHORTEST_DOT), LANES)
+    cdef Frame frame = take_frame(arena, most + LANES)
+    cdef vec* panel = <vec*>take(arena, (vectors_in(most) + 2) * lines * sizeof(vec)) + lines
     if exhausted(arena):
         return NEEDS_WORKSPACE
-    at.row_stride, at.axis_stride, at.out_stride = job.left.row_stride, job.right.col_stride, job.out_stride
+    cdef Dots at
+    axes.gain_step = 1
+    at.streamed, at.packed = (axes, rows) if packs_rows else (rows, axes)
+    at.out = job.out + job.rows.start * job.out_stride + job.cols.start * sizeof(real)
     at.gain = job.restore.scale + job.cols.start if job.restore.scale != NULL else NULL
+    at.panel, at.shift, at.accumulate, at.depth = panel, frame.high, job.accumulate, job.terms.start
+    at.ahead = READ_AHEAD if 0 < DOT_LINES * at.streamed.stride < READ_AHEAD else DOT_LINES * at.streamed.stride
 
-    cdef Py_ssize_t row, stop = job.rows.start + job.rows.count
-    cdef real flaw = 0
-    while inner.start + inner.count < last:
-        inner.start += inner.count
-        inner.count = last - inner.start
-        if inner.count >= DOT_DEPTH + LANES:
-            inner.count = DOT_DEPTH
-        fill_frame(at.frame, &job.left, &job.left_centering, inner)
-        at.depth = inner.count
-        at.accumulate = job.accumulate or inner.start > job.terms.start
-        at.axes = job.right.data + job.cols.start * at.axis_stride + inner.start * sizeof(real)
-        at.ahead = READ_AHEAD if 0 < 3 * at.row_stride < READ_AHEAD else 3 * at.row_stride
-        row = job.rows.start
-        while row < stop:
-            at.rows = job.left.data + row * at.row_stride + inner.start * sizeof(real)
-            at.out = job.out + row * at.out_stride + job.cols.start * sizeof(real)
-            if row + 3 <= stop:
-                flaw += _dot_rows(3, at, job.cols.count)
-                row += 3
-            else:
-                flaw += _dot_rows(1, at, job.cols.count)
-                row += 1
-    return OK if flaw == 0 else NOT_FINITE
+    cdef Py_ssize_t line, width = lines if lines <= TILE_ROWS else even_share(lines, TILE_ROWS, 1)
+    cdef Span streamed, whole = span(0, at.streamed.count)
+    cdef vec flaws = splat(0)
+    while remaining:
+        at.streamed.data += at.depth * kind_size(at.streamed.kind)
+        at.packed.data += at.depth * kind_size(at.packed.kind)
+        at.depth = remaining if remaining < most + LANES else most
+        fill_frame(frame, &job.left, &job.left_centering, span(job.terms.start + job.terms.count - remaining, at.depth))
+        _pack_dots(&at, panel, frame, packs_rows)
+        for line in range(vectors_in(at.depth) if packs_rows else 0):
+            store(frame.high + line * LANES, splat(0))
+        streamed = first_block(whole, whole.count if lines == width else DOT_LINES)
+        while streamed.count:
+            for line from 0 <= line < lines by width:
+                flaws = flaws + _dots(min(width, lines - line), &at, streamed, line)
+            streamed = next_block(whole, streamed)
+        remaining -= at.depth
+        at.accumulate = True
+    return OK if lane_sum(flaws) == 0 else NOT_FINITE

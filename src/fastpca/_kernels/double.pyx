@@ -31,6 +31,7 @@ _solvers.sparse_sums = <Kernel>sparse_sums
 _solvers.sparse_scatter = <Kernel>sparse_scatter
 _solvers.sparse_product = <Kernel>sparse_product
 _solvers.sparse_transposed_product = <Kernel>sparse_transposed_product
+_solvers.sparse_both_products = <Kernel>sparse_both_products
 _solvers.choose_units = choose_units
 _solvers.write_matrix = write_matrix
 _solvers.read_symmetric = read_symmetric

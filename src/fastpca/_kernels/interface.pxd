@@ -194,7 +194,7 @@ cdef struct DenseKernels:
 cdef struct SolverKernels:
     Kernel merge, eigen
     Kernel eigen_stack, covariance_stack, pca_stack, rolling
-    Kernel sparse_sums, sparse_scatter, sparse_product, sparse_transposed_product
+    Kernel sparse_sums, sparse_scatter, sparse_product, sparse_transposed_product, sparse_both_products
     void (*choose_units)(const Moments*, Units*) noexcept nogil
     int (*write_matrix)(const Moments*, const Units*, bint correlation, char* out, bint single) noexcept nogil
     int (*read_symmetric)(const Table*, int triangle, double* matrix) noexcept nogil

@@ -78,6 +78,17 @@ cdef void fill_frame(Frame frame, const Table* table, const Centering* centering
             set_shift(frame, c, anchor[cols.start + c], remainder[cols.start + c], NATIVE)
 
 
+cdef void fill_result_frames(const ProductJob* job, Span cols, Frame right, Frame restore) noexcept nogil:
+    """The scale that is restored goes into the right table's frame."""
+    cdef Table plain
+    cdef Py_ssize_t c
+    plain.kind, plain.columns = NATIVE, NULL
+    fill_frame(right, &job.right, &job.right_centering, cols)
+    fill_frame(restore, &plain, &job.restore, cols)
+    for c from 0 <= c < cols.count by LANES:
+        store(right.scale + c, load(right.scale + c) * load(restore.scale + c))
+
+
 cdef inline Panel strip_panel(real* data, Py_ssize_t lines, Py_ssize_t length, bint transposed) noexcept nogil:
     cdef Panel panel
     panel.data = data

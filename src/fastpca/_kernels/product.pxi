@@ -123,21 +123,15 @@ cdef struct Blocking:
     Py_ssize_t rows, depth, cols
 
 
-cdef inline Py_ssize_t _even_share(Py_ssize_t total, Py_ssize_t most, Py_ssize_t multiple) noexcept nogil:
-    if total <= most:
-        return total
-    return round_up((total - 1) // ((total - 1) // most + 1) + 1, multiple)
-
-
 cdef Blocking _choose_blocking(const ProductJob* job) noexcept nogil:
     cdef Blocking size
     cdef bint by_rows = stored_by_rows(&job.left)
-    size.cols = _even_share(job.cols.count, WIDEST_PANEL, STRIP)
+    size.cols = even_share(job.cols.count, WIDEST_PANEL, STRIP)
     cdef Py_ssize_t most = <Py_ssize_t>(RIGHT_PANEL_BYTES // sizeof(vec)) // vectors_in(size.cols)
     if job.rows.count <= 4 * TALL_TILE and stored_by_rows(&job.right):
         most = STREAMED_DEPTH
     # Column-major blocks are tall and shallow, so that each column is read in a long run.
-    size.depth = _even_share(job.terms.count, min(most, <Py_ssize_t>(LONGEST_DEPTH if by_rows else 64)), LANES)
+    size.depth = even_share(job.terms.count, min(most, <Py_ssize_t>(LONGEST_DEPTH if by_rows else 64)), LANES)
     size.rows = <Py_ssize_t>(LEFT_PANEL_BYTES // sizeof(vec)) // vectors_in(size.depth)
     size.rows = round_up(size.rows if by_rows else max(size.rows, <Py_ssize_t>(1024 // sizeof(real))), TALL_TILE)
     size.rows = job.rows.count if job.rows.count <= 4 * TALL_TILE else min(size.rows, job.rows.count)
@@ -167,15 +161,12 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
 
     cdef Py_ssize_t c, steps
     cdef Span rows, inner, cols = first_block(job.cols, size.cols), whole = job.terms
-    cdef Table plain = strided_table(NULL, NATIVE, 1, 1, 0, 0)
     cdef Panel right
     cdef Ahead ahead
     cdef bint finite = True
     while cols.count:
-        fill_frame(right_frame, &job.right, &job.right_centering, cols)
-        fill_frame(restore, &plain, &job.restore, cols)
+        fill_result_frames(job, cols, right_frame, restore)
         for c from 0 <= c < cols.count by LANES:
-            store(right_frame.scale + c, load(right_frame.scale + c) * load(restore.scale + c))
             store(zeros + c, splat(0))
         right = strip_panel(right_data, size.depth, cols.count, False)
         target.cols = cols.count
@@ -210,6 +201,8 @@ cdef int product(ProductJob* job, Arena* arena) noexcept nogil:
     """Needs at least one row, one column and one term in each sum."""
     if suits_dot_products(job):
         return dot_products(job, arena)
+    if suits_mixes(job):
+        return mix_rows(job, arena)
     return _tiled_product(job, arena)
 
 

@@ -146,7 +146,7 @@ PRIMITIVE vec load_f16(const void *p) {
 PRIMITIVE vec load_wide_minus(const void *p, int is_signed, vec shift) {
     typedef VECTOR(uint64_t, VECTOR_BYTES) wide;
     wide x = READ(wide, p);
-    vec high = (vec)((x >> 32) ^ (is_signed ? 0x4530000080000000ULL : 0x4530000000000000ULL));
+    vec high = (vec)((x >> 32) ^ (uint64_t)(is_signed ? 0x4530000080000000ULL : 0x4530000000000000ULL));
     vec low = (vec)((x & 0xffffffffULL) | 0x4330000000000000ULL);
     return ((high - splat(is_signed ? 0x1p84 + 0x1p63 : 0x1p84)) - shift) + (low - splat(0x1p52));
 }

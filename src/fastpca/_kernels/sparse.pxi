@@ -12,11 +12,12 @@ ctypedef fused value_t:
     double
 
 cdef enum:
-    SUMS, SCATTER, PRODUCT, TRANSPOSED_PRODUCT
+    SUMS, SCATTER, PRODUCT, TRANSPOSED_PRODUCT, BOTH_PRODUCTS
 
 cdef enum:
     SPARSE_BLOCK = 96 * 1024  # entries whose rows stay cached while each row of the scatter takes its turn
     SPARSE_VECTORS = 8
+    SPARSE_SUMS = 4  # at least, or each multiply-add would wait for the last
 
 # An entry, and the rest of its row.
 cdef struct Tail:
@@ -98,42 +99,79 @@ cdef int _scatter(const SparseJob* job, const index_t* indices, const value_t* v
     return OK
 
 
+cdef inline void _gather_entries(
+    int vectors, const index_t* indices, const value_t* values, Span entries, const double* operand, Py_ssize_t width,
+    vec* held,
+) noexcept nogil:
+    """held += the entries' rows of `operand`, times their values."""
+    cdef vec sums[SPARSE_VECTORS]
+    cdef Py_ssize_t i, v, e = entries.start, stop = e + entries.count, chains = max(SPARSE_SUMS // vectors, 1)
+    for v in range(chains * vectors):
+        sums[v] = held[v] if v < vectors else splat(0)
+    while e + chains <= stop:
+        for i in range(chains):
+            for v in range(vectors):
+                sums[i * vectors + v] = (
+                    sums[i * vectors + v] + splat(values[e + i]) * load(operand + indices[e + i] * width + v * LANES)
+                )
+        e += chains
+    for e in range(e, stop):
+        for v in range(vectors):
+            sums[v] = sums[v] + splat(values[e]) * load(operand + indices[e] * width + v * LANES)
+    for v in range(vectors):
+        held[v] = sums[v]
+        for i in range(1, chains):
+            held[v] = held[v] + sums[i * vectors + v]
+
+
 cdef inline void _product_strip(
-    int vectors, bint transpose, const SparseJob* job, const index_t* indices, const value_t* values, Py_ssize_t col
+    int vectors, int task, const SparseJob* job, const index_t* indices, const value_t* values, Py_ssize_t col,
+    Py_ssize_t width,
 ) noexcept nogil:
     cdef const index_t* offsets = <const index_t*>job.offsets
     cdef const double* operand = job.operand + col
+    cdef const double* weights = job.weights
     cdef double* out = job.out + col
+    cdef double* target
     cdef vec held[SPARSE_VECTORS]
     cdef vec value
-    cdef Py_ssize_t r, e, v, at, width = job.width
+    cdef Py_ssize_t r, e, v, start, stop, last = job.d * width
     for r in range(job.rows.start, job.rows.start + job.rows.count):
+        start, stop = offsets[r], offsets[r + 1]
         for v in range(vectors):
-            held[v] = load(operand + r * width + v * LANES) if transpose else splat(0)
-        for e in range(offsets[r], offsets[r + 1]):
-            value, at = splat(values[e]), indices[e] * width
+            held[v] = load(operand + (r * width if task == TRANSPOSED_PRODUCT else last) + v * LANES)
+        if task != TRANSPOSED_PRODUCT:
+            _gather_entries(vectors, indices, values, span(start, stop - start), operand, width, held)
+        for v in range(vectors):
+            if task == PRODUCT:
+                store(out + r * width + v * LANES, held[v])
+                continue
+            if weights != NULL:
+                held[v] = held[v] * splat(weights[r])
+            store(out + last + v * LANES, load(out + last + v * LANES) + held[v])
+        for e in range(start, start if task == PRODUCT else stop):
+            value, target = splat(values[e]), out + indices[e] * width
             for v in range(vectors):
-                if transpose:
-                    store(out + at + v * LANES, load(out + at + v * LANES) + value * held[v])
-                else:
-                    held[v] = held[v] + value * load(operand + at + v * LANES)
-        for v in range(0 if transpose else vectors):
-            store(out + r * width + v * LANES, held[v])
+                store(target + v * LANES, load(target + v * LANES) + value * held[v])
 
 
-cdef inline void _product(
-    bint transpose, const SparseJob* job, const index_t* indices, const value_t* values
-) noexcept nogil:
-    """out = X @ operand, or out += X.T @ operand. The width is a multiple of 8."""
-    cdef Py_ssize_t col = 0
-    while col + SPARSE_VECTORS * LANES <= job.width:
-        _product_strip(SPARSE_VECTORS, transpose, job, indices, values, col)
+cdef inline void _product(int task, const SparseJob* job, const index_t* indices, const value_t* values) noexcept nogil:
+    """With Y = [X, 1]: out = Y @ operand, or out += Y.T @ operand, or out += Y.T @ diag(weights) @ Y @ operand.
+
+    The column of ones carries the mean. The width is a multiple of 8.
+    """
+    cdef Py_ssize_t col = 0, width = job.width
+    if width == 8:
+        _product_strip(8 // LANES, task, job, indices, values, 0, 8)
+        return
+    while col + SPARSE_VECTORS * LANES <= width:
+        _product_strip(SPARSE_VECTORS, task, job, indices, values, col, width)
         col += SPARSE_VECTORS * LANES
-    while col + 16 <= job.width:
-        _product_strip(16 // LANES, transpose, job, indices, values, col)
+    while col + 16 <= width:
+        _product_strip(16 // LANES, task, job, indices, values, col, width)
         col += 16
-    if col < job.width:
-        _product_strip(8 // LANES, transpose, job, indices, values, col)
+    if col < width:
+        _product_strip(8 // LANES, task, job, indices, values, col, width)
 
 
 cdef int _typed(
@@ -144,9 +182,11 @@ cdef int _typed(
     if task == SUMS:
         _sums(job, indices, values)
     elif task == PRODUCT:
-        _product(False, job, indices, values)
+        _product(PRODUCT, job, indices, values)
+    elif task == TRANSPOSED_PRODUCT:
+        _product(TRANSPOSED_PRODUCT, job, indices, values)
     else:
-        _product(True, job, indices, values)
+        _product(BOTH_PRODUCTS, job, indices, values)
     return OK
 
 
@@ -174,3 +214,7 @@ cdef int sparse_product(SparseJob* job, Arena* arena) noexcept nogil:
 
 cdef int sparse_transposed_product(SparseJob* job, Arena* arena) noexcept nogil:
     return _sparse(TRANSPOSED_PRODUCT, job, arena)
+
+
+cdef int sparse_both_products(SparseJob* job, Arena* arena) noexcept nogil:
+    return _sparse(BOTH_PRODUCTS, job, arena)

@@ -80,16 +80,15 @@ cdef inline void _write_rows(const Moments* moments, const Units* units, char* o
     cdef Py_ssize_t i, j, d = moments.d
     cdef const double* row
     cdef const double* factor = units.factor
-    cdef double gain
+    cdef double share = 1 / units.divisor
     for i in range(d):
         row = moments.scatter + i * d
         if factor == NULL:
             for j in range(i, d):
                 put(out, i * d + j, row[j] / units.divisor, single)
         else:
-            gain = factor[i] / units.divisor
             for j in range(i, d):
-                put(out, i * d + j, row[j] * factor[j] * gain, single)
+                put(out, i * d + j, row[j] * share * factor[j] * factor[i], single)
 
 
 cdef int write_matrix(
@@ -110,7 +109,7 @@ cdef int write_matrix(
             left = 1 if units.factor == NULL else units.factor[i]
             for j in range(i, d):
                 right = 1 if units.factor == NULL else units.factor[j]
-                value = moments.scatter[i * d + j] * (left / moments.scale[i]) / units.divisor
+                value = moments.scatter[i * d + j] / units.divisor * (left / moments.scale[i])
                 value *= right / moments.scale[j]
                 if not units.center:
                     value += (moments.anchor[i] * left) * (moments.anchor[j] * right) * share

@@ -14,6 +14,13 @@ cdef inline Py_ssize_t vectors_in(Py_ssize_t count) noexcept nogil:
     return <size_t>(count + LANES - 1) // LANES
 
 
+cdef inline Py_ssize_t even_share(Py_ssize_t total, Py_ssize_t most, Py_ssize_t multiple) noexcept nogil:
+    """The size of the fewest equal blocks that hold about `most` each."""
+    if total <= most:
+        return total
+    return round_up((total - 1) // ((total - 1) // most + 1) + 1, multiple)
+
+
 cdef inline Span first_block(Span whole, Py_ssize_t size) noexcept nogil:
     return span(whole.start, min(size, whole.count))
 
@@ -82,6 +89,22 @@ cdef inline void transpose_square(vec* square) noexcept nogil:
     _exchange_runs(square, 4)
     _exchange_runs(square, 2)
     _exchange_runs(square, 1)
+
+
+cdef inline int _fold_pairs(vec* sums, int count, int run) noexcept nogil:
+    cdef int i
+    if run >= LANES:
+        return count
+    sums[count] = splat(0)
+    for i in range((count + 1) // 2):
+        exchange(&sums[2 * i], &sums[2 * i + 1], run)
+        sums[i] = sums[2 * i] + sums[2 * i + 1]
+    return (count + 1) // 2
+
+
+cdef inline void sum_lanes_of_each(vec* sums, int count) noexcept nogil:
+    """Leave `count` numbers at the start of `sums`, which has room for one vector more. `count` is a constant."""
+    _fold_pairs(sums, _fold_pairs(sums, _fold_pairs(sums, _fold_pairs(sums, count, 1), 2), 4), 8)
 
 
 cdef inline real dot(const real* a, const real* b, Py_ssize_t vectors) noexcept nogil:
