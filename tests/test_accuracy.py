@@ -115,6 +115,20 @@ def test_exact_rank(fit, dtype, shape, octaves, rng):
         oracle.assert_model(model, reference._replace(variances=reference.variances[:rank]))
 
 
+@pytest.mark.parametrize("route", ["partial_fit", "batch"])
+def test_one_pass_finds_the_rank_of_many_correlated_columns(route, rng):
+    for _ in range(10):
+        X = rng.integers(0, 2, (300, 40)) @ rng.integers(0, 2, (40, 130)) * 10 ** rng.uniform(-4, 4, 130)
+        assert np.count_nonzero(solve(route, X)[0]) == 40
+
+
+@pytest.mark.parametrize("route", ["partial_fit", "batch", "batch-lanes", "rolling"])
+def test_one_pass_finds_the_rank_of_columns_with_few_distinct_values(route, rng):
+    for _ in range(30):
+        X = FEW_VALUES["rare spikes"](500, 2, rng)
+        assert np.count_nonzero(solve(route, np.c_[X, X * rng.uniform(1, 2, 2)])[0]) == 2
+
+
 @pytest.mark.parametrize("solver", ["auto", "krylov", "svd"])
 @pytest.mark.parametrize("unit", [1, 2**20])
 def test_long_sums_add_no_rank(solver, unit, rng):

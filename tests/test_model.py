@@ -184,9 +184,10 @@ def test_fit_covariance_without_a_mean_or_count():
 
 @both_precisions
 @pytest.mark.parametrize("decades", [0, 8])
-def test_fit_covariance_finds_the_rank(dtype, decades):
+@pytest.mark.parametrize("d", [9, 100])
+def test_fit_covariance_finds_the_rank(dtype, decades, d):
     for seed in range(10):
-        data = oracle.with_spectrum([3, 2, 1], 300, 9, seed) * np.logspace(-decades / 2, decades / 2, 9)
+        data = oracle.with_spectrum([3, 2, 1], 300, d, seed) * np.logspace(-decades / 2, decades / 2, d)
         for matrix in np.cov(data.T).astype(dtype), fastpca.covariance(data.astype(dtype)):
             assert PCA().fit_covariance(matrix).rank_ == 3
             assert PCA(3).fit_covariance(matrix).rank_ == 3

@@ -12,6 +12,8 @@ from fastpca._solvers.problem import EPS, Settings, Solution, scale_rows, scores
 from fastpca._solvers.refinement import refine
 from fastpca._sources import Source
 
+_FEW_VALUES_ULPS = 128  # equal terms round the same way all through a block of 256 rows
+_FEW_COLUMNS = 8  # too few for their errors to add up
 _TAIL_MARGIN = 30  # variances this close to being unresolved are measured again too
 
 
@@ -39,13 +41,25 @@ def _leading_pairs(scaling: Scaling, settings: Settings, most: int) -> tuple[np.
     return _eigenpairs(scaling, matrix, len(matrix))
 
 
+def _one_pass_noise(scaling: Scaling, values: np.ndarray) -> float:
+    """The most that rounding leaves along an axis of zero variance, as a share of its columns' variances."""
+    noise = scaling.tally.product_error + _FEW_VALUES_ULPS * EPS
+    d = scaling.tally.d
+    if d <= _FEW_COLUMNS or values[-1] > (noise + 2 * d * EPS) * scaling.total:
+        return noise
+    # Correlated columns round alike, so their errors add up, in step with the norm of the correlations.
+    spreads = np.sqrt(np.where(scaling.variance > 0, scaling.variance, 1))
+    correlations = scaling.matrix() / spreads / spreads[:, None]
+    return noise + 2 * EPS * float(np.einsum("ij,ij", correlations, correlations)) ** 0.5
+
+
 def solve_moments(scaling: Scaling, settings: Settings, rows: float) -> Solution:
     """With no second pass, what the matrix cannot tell from zero is zero."""
     most = most_components(settings, rows, scaling.tally.d)
     values, axes, error = _leading_pairs(scaling, settings, most)
     if rows < len(values) + 1:
         values[int(rows) - settings.center :] = 0
-    settle(scaling, values, axes, scaling.tally.product_error, error)
+    settle(scaling, values, axes, _one_pass_noise(scaling, values), error)
     return conclude(settings, scaling, values, axes, most, "covariance", scaling.tally.d)
 
 

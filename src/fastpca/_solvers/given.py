@@ -10,19 +10,22 @@ from fastpca._core.tally import Scaling, Tally
 from fastpca._solvers.counting import conclude, most_components
 from fastpca._solvers.problem import Settings, Solution
 
+_NOISE_SKEW = 4
 _ROUNDING_ULPS = 32  # of each given entry, relative to sqrt(C_ii * C_jj)
 
 
-def _check_semidefinite(matrix: np.ndarray, rounding: float) -> None:
-    """On the matrix scaled to unit diagonal, so that units do not matter."""
+def _scaled_eigenvalues(matrix: np.ndarray, rounding: float) -> np.ndarray:
+    """Of the matrix scaled to unit diagonal, so that units do not matter. Raises if one is clearly negative."""
     spreads = np.sqrt(np.abs(matrix.diagonal()))
     spreads[spreads == 0] = spreads.max() or 1
     d = len(matrix)
     with np.errstate(over="ignore"):
         scaled = (matrix / np.outer(spreads, spreads)).clip(-2, 2)
-    if eigenpairs(scaled, d, 1.0, False, False)[0][-1] < -rounding * d:
+    values = eigenpairs(scaled, d, 1.0, False, False)[0]
+    if values[-1] < -rounding * d:
         smallest = eigenpairs(matrix, d, 1.0, False, False)[0][-1]
         raise ValueError(f"C is not a covariance matrix: it has the negative eigenvalue {smallest:.6g}")
+    return values
 
 
 def solve(
@@ -34,7 +37,10 @@ def solve(
     tally.product_error = _ROUNDING_ULPS * float(np.finfo(np.float32 if single else np.float64).eps)
     if single:
         tally.product_error /= 16  # its entries were most likely rounded once, from float64
-    _check_semidefinite(matrix, 16 * tally.product_error)
+    scaled = _scaled_eigenvalues(matrix, 16 * tally.product_error)
+    # Rounding moves zero eigenvalues both ways, so the negative ones show how large the positive ones may be.
+    noise = max(tally.product_error * d**0.5, -_NOISE_SKEW * scaled[-1])
+    rank = np.count_nonzero(scaled > noise) + (not settings.center)
     if n_samples is None:
         if settings.n_components == "mle":
             raise ValueError('n_components="mle" needs n_samples')
@@ -50,5 +56,8 @@ def solve(
     scaling = Scaling(tally, divisor, single, settings.center, settings.standardize)
     most = most_components(settings, n_samples or d, d)
     values, axes, error = eigenpairs(scaling.matrix(), d, scaling.eps)
-    settle(scaling, values, axes, tally.product_error, error)
+    widths = np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
+    clearest_first = np.argsort(-np.divide(values, widths, out=np.zeros(d), where=widths > 0), kind="stable")
+    values[clearest_first[rank:]] = 0
+    settle(scaling, values, axes, noise, error)
     return conclude(settings, scaling, values, axes, most, "covariance", d)
