@@ -21,10 +21,14 @@ cdef struct Side:
     double* factors  # scratch
 
 
-cdef void take_side(Side* side, Arena* arena, Span cols, Py_ssize_t depth) noexcept nogil:
+cdef void take_side(Side* side, Arena* arena, Span cols, Py_ssize_t depth, bint by_columns) noexcept nogil:
     side.cols = cols
     side.frame = take_frame(arena, cols.count)
-    side.panel = strip_panel(take_reals(arena, strip_panel_size(depth, cols.count)), depth, cols.count, False)
+    cdef Py_ssize_t line_step = (vectors_in(depth) | 1) * LANES  # odd, to spread the lines over the cache sets
+    if by_columns:
+        side.panel = plain_panel(take_reals(arena, cols.count * line_step), line_step, True)
+    else:
+        side.panel = strip_panel(take_reals(arena, strip_panel_size(depth, cols.count)), depth, cols.count, False)
     side.dithered = take_reals(arena, cols.count)
     side.block_sums = take_reals(arena, cols.count)
     side.block_extent = take_reals(arena, cols.count)
@@ -40,7 +44,9 @@ cdef void start_side(Side* side, const Table* table, Py_ssize_t row) noexcept no
     cdef Py_ssize_t c
     cdef const char* source
     fill_frame(side.frame, table, &none, side.cols)
-    memset(side.extent, 0, vectors_in(side.cols.count) * sizeof(vec))
+    for c from 0 <= c < side.cols.count by LANES:
+        store(side.extent + c, splat(0))
+        store(side.block_extent + c, splat(0))
     for c in range(side.cols.count):
         column = column_of(table, side.cols.start + c)
         source = column.data + row * column.stride
@@ -49,12 +55,35 @@ cdef void start_side(Side* side, const Table* table, Py_ssize_t row) noexcept no
         side.sums[c] = 0
 
 
+cdef inline void _measure_vector(bint weighted, real* place, vec roots, vec* sums, vec* extents) noexcept nogil:
+    cdef vec value = load(place)
+    if weighted:
+        value = keep(greater(roots, splat(0)), value * roots)  # a row of weight zero may hold NaN
+        store(place, value)
+    sums[0] = sums[0] + (value * roots if weighted else value)
+    extents[0] = extents[0] + magnitude(value)
+
+
+cdef inline void _measure_line(bint weighted, Side* side, Py_ssize_t col, Py_ssize_t rows, const real* roots) noexcept nogil:
+    cdef vec sums[4]
+    cdef real* line = side.panel.data + col * side.panel.line_step
+    cdef Py_ssize_t r, half, place
+    sums[0] = sums[1] = sums[2] = sums[3] = splat(0)
+    for r from 0 <= r < rows by 2 * LANES:
+        for half in range(2):
+            place = r + half * LANES
+            if place < rows:
+                _measure_vector(
+                    weighted, line + place, load(roots + place) if weighted else splat(1), &sums[half], &sums[2 + half]
+                )
+    side.block_sums[col], side.block_extent[col] = lane_sum(sums[0] + sums[1]), lane_sum(sums[2] + sums[3])
+
+
 cdef inline void _measure_strip(
     int vectors, bint weighted, Side* side, Py_ssize_t col, Py_ssize_t rows, const real* roots
 ) noexcept nogil:
     cdef vec sums[2 * STRIP_VECTORS]
     cdef vec extents[2 * STRIP_VECTORS]
-    cdef vec value, weight
     cdef real* line = panel_at(&side.panel, col)
     cdef Py_ssize_t r = 0, v, half, step = side.panel.line_step
     for v in range(2 * vectors):
@@ -64,16 +93,10 @@ cdef inline void _measure_strip(
         for half in range(2):
             if r < rows:
                 for v in range(vectors):
-                    value = load(line + v * LANES)
-                    if weighted:
-                        # A row of weight zero may hold NaN.
-                        weight = splat(roots[r])
-                        value = keep(greater(weight, splat(0)), value * weight)
-                        store(line + v * LANES, value)
-                        sums[half * vectors + v] = sums[half * vectors + v] + value * weight
-                    else:
-                        sums[half * vectors + v] = sums[half * vectors + v] + value
-                    extents[half * vectors + v] = extents[half * vectors + v] + magnitude(value)
+                    _measure_vector(
+                        weighted, line + v * LANES, splat(roots[r] if weighted else 1), &sums[half * vectors + v],
+                        &extents[half * vectors + v],
+                    )
                 line += step
                 r += 1
     for v in range(vectors):
@@ -83,6 +106,10 @@ cdef inline void _measure_strip(
 
 cdef inline void _measure(bint weighted, Side* side, Py_ssize_t rows, const real* roots) noexcept nogil:
     cdef Py_ssize_t col, vectors
+    if side.panel.transposed:
+        for col in range(side.cols.count):
+            _measure_line(weighted, side, col, rows, roots)
+        return
     for col from 0 <= col < side.cols.count by STRIP:
         vectors = vectors_in(side.cols.count - col)
         if vectors >= 3:

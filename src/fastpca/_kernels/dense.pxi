@@ -12,15 +12,18 @@ from fastpca._kernels.simd cimport *
 
 include "vectors.pxi"
 include "elements.pxi"
+include "gather.pxi"
 include "pack.pxi"
 include "ahead.pxi"
 include "tile.pxi"
 include "outer.pxi"
+include "inner.pxi"
 include "centered_columns.pxi"
 include "scatter.pxi"
 include "gram.pxi"
 include "dots.pxi"
 include "mixes.pxi"
+include "narrow.pxi"
 include "product.pxi"
 
 cdef DenseKernels _dense

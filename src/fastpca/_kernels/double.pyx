@@ -3,6 +3,7 @@
 include "dense.pxi"
 include "merge.pxi"
 include "units.pxi"
+include "matrix.pxi"
 include "axes.pxi"
 include "tridiagonal.pxi"
 include "jacobi.pxi"

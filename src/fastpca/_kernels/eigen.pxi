@@ -54,6 +54,11 @@ cdef inline double _diagonal_along(const EigenJob* job, Py_ssize_t i) noexcept n
     return total
 
 
+cdef inline double relative_allowance(double eps, bint semidefinite) noexcept nogil:
+    """A covariance is promised float64 digits whatever its result type. An `eps` of 1 asks for none."""
+    return PROMISED_ULPS * (DBL_EPSILON if semidefinite and eps < 1 else eps)
+
+
 cdef bint accurate_enough(const EigenJob* job) noexcept nogil:
     """Whether an absolute error of `job.error` keeps the promise. Without axes it may say no needlessly."""
     cdef Py_ssize_t i, last = job.count - 1
@@ -70,7 +75,7 @@ cdef bint accurate_enough(const EigenJob* job) noexcept nogil:
             return True
     # Each axis gives a Rayleigh quotient of the scaled matrix, values[i] / diagonal_along(i), and the ratio of
     # two such quotients is a lower bound on cond.
-    cdef double allowance = PROMISED_ULPS * job.eps * job.values[0]
+    cdef double allowance = relative_allowance(job.eps, job.semidefinite) * job.values[0]
     if job.error <= allowance * (smallest / largest):
         return True
     if job.axes == NULL:

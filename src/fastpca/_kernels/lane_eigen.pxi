@@ -86,7 +86,7 @@ cdef mask _too_graded(Batch* batch, int g) noexcept nogil:
     batch.error[g] = error
     cdef mask graded = (
         greater(error, splat(promised_tolerance(batch.eps)) * batch.values[(batch.count - 1) * GROUPS + g])
-        & greater(error * largest, splat(PROMISED_ULPS * batch.eps) * top * smallest)
+        & greater(error * largest, splat(relative_allowance(batch.eps, batch.semidefinite)) * top * smallest)
     )
     return graded if batch.semidefinite else graded & definite
 

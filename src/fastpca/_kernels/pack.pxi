@@ -7,6 +7,7 @@
 # After Goto and van de Geijn, "Anatomy of high-performance matrix multiplication" (2008).
 
 cdef enum:
+    NARROW = 2 + (LANES > 2) + (LANES > 4)  # a table of no more columns is read one column at a time
     ROW_GROUP = 16  # rows read side by side, a strip at a time
     STAGE = 4 * STRIP * 4  # length of the lines held on the stack while they are transposed
 
@@ -197,11 +198,35 @@ cdef inline void _copy_vectors(int kind, const Lines* lines, Frame frame, Panel 
         _copy_column(kind, lines, frame, panel)
 
 
+cdef void _copy_gathered(const Lines* lines, Frame frame, Panel panel) noexcept nogil:
+    cdef double run[STAGE + LANES]
+    cdef Lines part = lines[0]
+    cdef Panel target = panel
+    cdef Py_ssize_t start, line
+    cdef Span some, whole = span(0, lines.count)
+    part.data, part.kind, part.stride = <char*>run, lines.kind & ~SWAPPED, kind_size(lines.kind)
+    for start from 0 <= start < lines.length by STAGE:
+        part.length = min(lines.length - start, <Py_ssize_t>STAGE)
+        part.line_stride = part.length * part.stride
+        some = first_block(whole, STAGE // <unsigned int>part.length)
+        while some.count:
+            for line in range(some.count):
+                gather(
+                    lines.kind, lines.stride, lines.data + (some.start + line) * lines.line_stride + start * lines.stride,
+                    part.length, <char*>run + line * part.line_stride,
+                )
+            part.count, target.data = some.count, panel_at(&panel, start) + some.start * panel.line_step
+            copy_lines(&part, frame_from(frame, start if lines.along_row else 0), target)
+            some = next_block(whole, some)
+
+
 cdef void copy_lines(const Lines* lines, Frame frame, Panel panel) noexcept nogil:
     """Each branch is a copy of the loops with the element type fixed."""
     cdef int kind = lines.kind
-    if not has_vector_load(kind) or lines.stride != kind_size(kind):
+    if not has_vector_load(kind & ~SWAPPED):
         _copy_elements(lines, frame, panel, span(0, lines.count), 0)
+    elif kind & SWAPPED or lines.stride != kind_size(kind):
+        _copy_gathered(lines, frame, panel)
     elif kind == F64:
         _copy_vectors(F64, lines, frame, panel)
     elif kind == F32:
@@ -244,6 +269,10 @@ cdef inline bint stored_by_rows(const Table* table) noexcept nogil:
     return table.rows == 1 or table.cols == 1 or llabs(table.col_stride) <= llabs(table.row_stride)
 
 
+cdef inline bint read_by_rows(const Table* table) noexcept nogil:
+    return stored_by_rows(table) and (table.cols > NARROW or table.rows < 4 * LANES)
+
+
 cdef inline void _copy_some_rows(Lines lines, Span rows, Py_ssize_t length, Frame frame, Panel panel) noexcept nogil:
     lines.data += rows.start * lines.line_stride
     panel.data += rows.start * panel.line_step
@@ -256,7 +285,7 @@ cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Pan
     """Into a panel whose lines run the way the table is stored."""
     cdef Lines lines
     cdef Py_ssize_t c
-    if not stored_by_rows(table):
+    if not read_by_rows(table):
         for c in range(cols.count):
             copy_column(column_of(table, cols.start + c), rows, frame_from(frame, c), panel)
             panel.data += panel.line_step
@@ -273,7 +302,7 @@ cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Pan
     cdef const char* top = lines.data + max((rows.count - 1) * lines.line_stride, 0)
     while unsafe < rows.count and cols.count % LANES and top - unsafe * llabs(lines.line_stride) + reach > table.end:
         unsafe += 1
-    if unsafe == 0 or lines.stride != kind_size(table.kind):
+    if unsafe == 0 or lines.stride != kind_size(table.kind) or table.kind & SWAPPED:
         copy_lines(&lines, frame, panel)
         return
     cdef Span last = span(rows.count - unsafe if lines.line_stride > 0 else 0, unsafe)
@@ -298,7 +327,7 @@ cdef inline void _transpose_stage(
 
 
 cdef void pack(const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
-    cdef bint by_rows = stored_by_rows(table)
+    cdef bint by_rows = read_by_rows(table)
     if by_rows != panel.transposed:
         _copy_block(table, rows, cols, frame, panel)
         return

@@ -22,6 +22,11 @@ cdef struct Queue:
     BatchResults lanes
 
 
+cdef inline double _one_pass_error(Py_ssize_t d) noexcept nogil:
+    """Of a variance, relative to its columns': the worst of one sum, and more where many columns round alike."""
+    return (5 * PRODUCT_ULPS + d) * DBL_EPSILON
+
+
 cdef inline double _order_key(double variance, bint is_noise) noexcept nogil:
     """Noise sorts below every real variance, and keeps its own order."""
     return -1 / max(variance, 1e-300) if is_noise else variance
@@ -33,7 +38,7 @@ cdef int _solve_and_weigh(EigenJob* problem, const Units* units, double* keys, A
     cdef Py_ssize_t i, d = problem.order
     cdef double noise
     for i in range(problem.count if status == OK else 0):
-        noise = noise_variance(problem.axes + i * d, units, d, PRODUCT_ULPS * DBL_EPSILON) + problem.error
+        noise = noise_variance(problem.axes + i * d, units, d, _one_pass_error(d)) + problem.error
         keys[i] = _order_key(problem.values[i], problem.values[i] <= noise)
         if keys[i] < 0 and problem.count < d:
             # In mixed units, a smaller variance that was not asked for may be real.
@@ -119,7 +124,7 @@ cdef inline void _weigh_batch(Py_ssize_t d, BatchResults* lanes) noexcept nogil:
         for c in range(d):
             variance = lanes.batch.matrix[c * (d + 1) * GROUPS + g]
             totals[g] = totals[g] + variance
-            floor = lanes.floors[c * GROUPS + g] + variance * splat(PRODUCT_ULPS * DBL_EPSILON)
+            floor = lanes.floors[c * GROUPS + g] + variance * splat(_one_pass_error(d))
             lanes.floors[c * GROUPS + g] = floor
             least_floors[g] = choose(greater(variance, splat(0)) & greater(least_floors[g], floor), floor, least_floors[g])
     solve_batch(&lanes.batch)

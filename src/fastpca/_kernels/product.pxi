@@ -21,27 +21,17 @@ cdef struct Target:
     bint accumulate
 
 
-cdef vec _finish_edge(vec* sums, int rows, int vectors, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    cdef Target to = target[0]
-    cdef Py_ssize_t r, v, c, count
-    cdef vec value, high, low, total = splat(0)
-    cdef real* out
+cdef inline vec _finish_row(int vectors, const vec* sums, const Target* to, real* out, Py_ssize_t j) noexcept nogil:
+    cdef Py_ssize_t v, count
+    cdef vec value, total = splat(0)
     for v in range(vectors):
-        count = to.cols - j - v * LANES
-        high, low = load(to.high + j + v * LANES), load(to.low + j + v * LANES)
-        for r in range(min(<Py_ssize_t>rows, to.rows - i)):
-            out = <real*>(to.out + (i + r) * to.stride) + j + v * LANES
-            if to.accumulate and count >= LANES:
-                sums[r * vectors + v] = sums[r * vectors + v] + load(out)
-            elif to.accumulate:
-                for c in range(count):
-                    (<real*>&sums[r * vectors + v])[c] += out[c]
-            value = (sums[r * vectors + v] + low) + high
-            total = total + value
-            if count >= LANES:
-                store(out, value)
-            else:
-                store_first(out, value, count)
+        count = min(to.cols - j - v * LANES, <Py_ssize_t>LANES) if v == vectors - 1 else LANES
+        value = sums[v]
+        if to.accumulate:
+            value = value + load_first(out + v * LANES, count)
+        value = (value + load(to.low + j + v * LANES)) + load(to.high + j + v * LANES)
+        store_first(out + v * LANES, value, count)
+        total = total + value if v else value
     return total
 
 
@@ -50,35 +40,20 @@ cdef inline vec _product_tile(
 ) noexcept nogil:
     """Returns a sum of the results."""
     cdef vec sums[TILE_VECTORS]
-    cdef vec spilled[TILE_VECTORS]
-    cdef vec high, low, total = splat(0)
+    cdef vec totals[2]
     cdef int r, v
     tile(rows, vectors, operands[0], ahead, sums)
-    if i + rows > target.rows or j + vectors * LANES > target.cols:
-        for v in range(rows * vectors):
-            spilled[v] = sums[v]
-        return _finish_edge(spilled, rows, vectors, target, i, j)
-
-    cdef Py_ssize_t stride = target.stride
-    cdef char* out = target.out + i * stride + j * sizeof(real)
-    if target.accumulate:
-        for r in range(rows):
-            for v in range(vectors):
-                sums[r * vectors + v] = sums[r * vectors + v] + load(out + r * stride + v * sizeof(vec))
-    for v in range(vectors):
-        high, low = load(target.high + j + v * LANES), load(target.low + j + v * LANES)
-        for r in range(rows):
-            sums[r * vectors + v] = (sums[r * vectors + v] + low) + high
+    cdef Target to = target[0]
+    cdef char* out = to.out + i * to.stride + j * sizeof(real)
+    totals[0] = totals[1] = splat(0)
     for r in range(rows):
-        for v in range(vectors):
-            store(out + r * stride + v * sizeof(vec), sums[r * vectors + v])
-            if v * sizeof(vec) % CACHE_LINE == 0:
-                prefetch(out + (r + 2 * rows) * stride + v * sizeof(vec))
-    for v in range(vectors):
-        for r in range(1, rows):
-            sums[v] = sums[v] + sums[r * vectors + v]
-        total = total + sums[v] if v else sums[v]
-    return total
+        if i + r < to.rows:
+            totals[r % 2] = totals[r % 2] + _finish_row(vectors, sums + r * vectors, &to, <real*>out, j)
+            for v in range(vectors):
+                if v * sizeof(vec) % CACHE_LINE == 0:
+                    prefetch(out + 2 * rows * to.stride + v * sizeof(vec))
+            out += to.stride
+    return totals[0] + totals[1]
 
 
 # Each shape is a function of its own, so that nothing else competes for the registers.
@@ -125,10 +100,10 @@ cdef struct Blocking:
 
 cdef Blocking _choose_blocking(const ProductJob* job) noexcept nogil:
     cdef Blocking size
-    cdef bint by_rows = stored_by_rows(&job.left)
+    cdef bint by_rows = read_by_rows(&job.left)
     size.cols = even_share(job.cols.count, WIDEST_PANEL, STRIP)
     cdef Py_ssize_t most = <Py_ssize_t>(RIGHT_PANEL_BYTES // sizeof(vec)) // vectors_in(size.cols)
-    if job.rows.count <= 4 * TALL_TILE and stored_by_rows(&job.right):
+    if job.rows.count <= 4 * TALL_TILE and read_by_rows(&job.right):
         most = STREAMED_DEPTH
     # Column-major blocks are tall and shallow, so that each column is read in a long run.
     size.depth = even_share(job.terms.count, min(most, <Py_ssize_t>(LONGEST_DEPTH if by_rows else 64)), LANES)
@@ -140,7 +115,7 @@ cdef Blocking _choose_blocking(const ProductJob* job) noexcept nogil:
 
 cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef Blocking size = _choose_blocking(job)
-    cdef bint by_rows = stored_by_rows(&job.left)
+    cdef bint by_rows = read_by_rows(&job.left)
     cdef Py_ssize_t padded_rows = round_up(size.rows, TALL_TILE)
     # An odd number of cache lines between lines keeps them out of each other's cache sets.
     cdef Py_ssize_t line_step = round_up(size.depth if by_rows else padded_rows, LANES)
@@ -201,6 +176,8 @@ cdef int product(ProductJob* job, Arena* arena) noexcept nogil:
     """Needs at least one row, one column and one term in each sum."""
     if suits_dot_products(job):
         return dot_products(job, arena)
+    if suits_narrow_product(job):
+        return narrow_product(job, arena)
     if suits_mixes(job):
         return mix_rows(job, arena)
     return _tiled_product(job, arena)

@@ -146,17 +146,27 @@ cdef int _add_block(
     return OK
 
 
+cdef inline bint _suits_inner_products(const ScatterJob* job) noexcept nogil:
+    return (
+        job.left.count == job.table.cols <= INNER_COLUMNS and job.rows.count >= 4 * LANES
+        and not (job.moments.diagonal or read_by_rows(&job.table))
+    )
+
+
 cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
     """Blocks of the same rows choose the same shifts and scales, so threads can share out one scatter."""
     cdef Accumulation state
     cdef Py_ssize_t depth = outer_depth(job.table.cols)
-    if job.moments.diagonal:
+    cdef bint by_columns = _suits_inner_products(job)
+    if by_columns:
+        depth = inner_depth(job.table.cols)
+    elif job.moments.diagonal:
         depth = min(max(<Py_ssize_t>(DIAGONAL_DEPTH_BYTES // sizeof(real)) // job.left.count, 16), depth)
     depth = max(min(depth, job.rows.count), 1)
     state.side_count = 1 if job.left.start == job.right.start else 2
-    take_side(&state.sides[0], arena, job.left, depth)
+    take_side(&state.sides[0], arena, job.left, depth, by_columns)
     if state.side_count == 2:
-        take_side(&state.sides[1], arena, job.right, depth)
+        take_side(&state.sides[1], arena, job.right, depth, False)
     cdef real* roots = take_reals(arena, depth) if job.weights.data != NULL else NULL
     if exhausted(arena):
         return NEEDS_WORKSPACE
@@ -184,6 +194,9 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
             break  # it is its own mean
         if state.diagonal:
             _add_squares(&state.sides[0], rows.count, gain, state.block.data)
+        elif by_columns:
+            ahead = look_ahead(&job.table, following, job.right, inner_steps(job.table.cols, rows.count))
+            add_inner_products(&state.sides[0].panel, rows.count, gain, &state.block, &ahead)
         else:
             ahead = look_ahead(&job.table, following, job.right, outer_steps(&state.block, rows.count))
             add_outer_products(&state.sides[0].panel, &_right(&state).panel, rows.count, gain, &state.block, &ahead)

@@ -86,6 +86,11 @@ PRIMITIVE void exchange(vec *a, vec *b, int span) {
     *a = even_runs;
 }
 
+PRIMITIVE void store_f32(void *p, vec v) {
+    VECTOR(float, LANES * 4) floats = __builtin_convertvector(v, VECTOR(float, LANES * 4));
+    memcpy(p, &floats, sizeof floats);
+}
+
 /* Loaders widen LANES narrow numbers. Compilers make slow code of the portable forms on x86. */
 #define PORTABLE_LOAD(type, p) LANEWISE(READ(type, (const char *)(p) + l * sizeof(type)))
 #ifdef X86
@@ -108,6 +113,20 @@ PRIMITIVE vec root(vec v) { return PACKED(sqrt)(v); }
 #else
 PRIMITIVE vec larger(vec a, vec b) { return choose(greater(a, b), a, b); }
 PRIMITIVE vec root(vec v) { return LANEWISE(sqrt(v[l])); }
+#endif
+
+/* The first 1 to LANES lanes; the others load as zero. AVX2's masked stores are slow on AMD processors. */
+#if defined(X86) && VECTOR_BYTES == 64
+PRIMITIVE vec load_first(const real *p, ptrdiff_t count) { return PACKED(maskz_loadu)((1 << count) - 1, p); }
+PRIMITIVE void store_first(real *p, vec v, ptrdiff_t count) { PACKED(mask_storeu)(p, (1 << count) - 1, v); }
+#else
+PRIMITIVE vec load_first(const real *p, ptrdiff_t count) {
+    return count == LANES ? load(p) : LANEWISE(l < count ? p[l] : 0);
+}
+PRIMITIVE void store_first(real *p, vec v, ptrdiff_t count) {
+    if (count == LANES) store(p, v);
+    else EACH_LANE if (l < count) p[l] = v[l];
+}
 #endif
 
 #if defined(X86) && !defined(FASTPCA_SINGLE)

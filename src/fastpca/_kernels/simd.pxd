@@ -11,6 +11,9 @@ cdef extern from "simd.h" nogil:
 
     vec load(const void* source)
     void store(void* target, vec value)
+    vec load_first(const real* source, Py_ssize_t count)
+    void store_first(real* target, vec value, Py_ssize_t count)
+    void store_f32(void* target, vec value)
     vec splat(real value)
     real first_lane(vec value)
     mask first_lanes(Py_ssize_t count)

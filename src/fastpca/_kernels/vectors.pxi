@@ -63,18 +63,6 @@ cdef inline vec with_sign_of(vec size, vec sign) noexcept nogil:
     return choose(greater(splat(0), sign), -size, size)
 
 
-cdef inline void store_first(real* target, vec value, Py_ssize_t count) noexcept nogil:
-    """Store fewer than LANES lanes. Masked stores are slower than this on AMD processors."""
-    cdef const real* lanes = <const real*>&value
-    cdef int run = LANES // 2
-    while run:
-        if count & run:
-            memcpy(target, lanes, run * sizeof(real))
-            target += run
-            lanes += run
-        run //= 2
-
-
 cdef inline void _exchange_runs(vec* square, int run) noexcept nogil:
     cdef int i
     if run < LANES:
