@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastpca._core import blocks
+from fastpca._core.distances import distances
 from fastpca._core.products import multiply
 from fastpca._core.spectrum import tolerance
 from fastpca._fitted import Fitted
@@ -44,20 +45,20 @@ def _axes(fitted: Fitted) -> np.ndarray:
 
 
 def residuals(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
-    squares = blocks.distances(block, _centering(fitted), axes, np.zeros(fitted.n_components))[1]
+    squares = distances(block, _centering(fitted), axes, np.zeros(fitted.n_components))[1]
     return np.ldexp(squares, 2 * fitted.exponent)
 
 
 def hotelling(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
     precisions = _precisions(fitted.values)
-    return blocks.distances(block, _centering(fitted), axes, precisions, residuals=False)[0]
+    return distances(block, _centering(fitted), axes, precisions, residuals=False)[0]
 
 
 def log_likelihood(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
     """A singular model has a density on its support, and gives -inf off it."""
     centering, rank, d = _centering(fitted), fitted.rank, fitted.n_features
     axes, values = axes[:rank], fitted.values[:rank]
-    inside, outside = blocks.distances(block, centering, axes, 1 / values)
+    inside, outside = distances(block, centering, axes, 1 / values)
     dimensions = d if fitted.noise > 0 else rank
     log_volume = np.log(values).sum() + dimensions * (2 * fitted.exponent * np.log(2) + np.log(2 * np.pi))
     if fitted.scale is not None and dimensions == d:

@@ -14,13 +14,10 @@ from fastpca._core.scatter import dense_gram, dense_tally
 from fastpca._core.sparse import Centering, SparseRows
 from fastpca._core.tables import Columns, is_single
 from fastpca._core.tally import Tally
-from fastpca._core.threads import spread
 
 Block = np.ndarray | Columns | SparseRows
 
-_CACHED_ELEMENTS = 96 * 1024  # of rows that are centred, projected and rebuilt while in cache
 _SPARSE_SCORES = 1 << 20  # float64 scores held at a time
-_TRUSTED_SHARE = 1e-2  # of a row's squared length; a smaller residual is not taken from a difference
 
 
 def gives_float32(block: Block) -> bool:
@@ -93,44 +90,3 @@ def apply(affine: Affine, block: Block, out: np.ndarray | None) -> np.ndarray:
             affine.check_operands()
         out[start : start + step] = result if affine.gain is None else result * affine.gain
     return out
-
-
-def _dense_distances(block: Block, centering: Centering, axes: np.ndarray, precisions: np.ndarray) -> np.ndarray:
-    rows = centered(block, centering)
-    along = products.multiply(rows, axes.T)
-    np.negative(along, out=along)
-    products.multiply(along, axes, rows, add=True)
-    return np.stack([np.einsum("ij,ij,j->i", along, along, precisions), np.einsum("ij,ij->i", rows, rows)])
-
-
-def distances(
-    block: Block, centering: Centering, axes: np.ndarray, precisions: np.ndarray, residuals: bool = True
-) -> np.ndarray:
-    """Two numbers a row, shape (2, n): sum(precisions * scores**2), and the squared residual off the axes.
-
-    The residual is formed and then squared, so a tiny one keeps its digits. It is 0 unless `residuals`.
-    """
-    n, d = block.shape
-    result = np.empty((2, n))
-    step = max(_CACHED_ELEMENTS // d, min(len(axes), 64), 1)
-    with np.errstate(invalid="ignore"):
-        if not residuals:
-            along = scores(block, centering, axes)
-            result[0], result[1], chunks = np.einsum("ij,ij,j->i", along, along, precisions), 0, []
-        elif isinstance(block, SparseRows):
-            along = np.square(block.times(centering, axes))
-            lengths, cancelled = block.squared_lengths(centering)
-            result[0], result[1] = np.einsum("ij,j->i", along, precisions), lengths - along.sum(axis=1)
-            close = np.flatnonzero(result[1] < _TRUSTED_SHARE * (lengths + cancelled))
-            chunks = [close[start : start + step] for start in range(0, len(close), step)]
-        else:
-            chunks = [slice(start, start + step) for start in range(0, n, step)]  # type: ignore[misc]
-
-    def fill(index: int) -> None:
-        with np.errstate(invalid="ignore"):
-            result[:, chunks[index]] = _dense_distances(block[chunks[index]], centering, axes, precisions)
-
-    spread(fill, len(chunks))
-    if not np.isfinite(result).all():
-        check_values(block)
-    return result
