@@ -267,6 +267,55 @@ def test_wide_pandas_frames(monkeypatch, public_only):
         model.transform(whole.astype({39: str}))
 
 
+def numbered(values):
+    return {f"x{j}": column for j, column in enumerate(values.T)}
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1", "i8", "?"])
+def test_wide_frames_of_one_type(frame, dtype):
+    small = np.random.default_rng(4).integers(0, 2, (60, 40))
+    values, null = (small + (2**62 if dtype == "i8" else 0)).astype(dtype), np.arange(60) == 41
+    named, rtol = numbered(values), 1e-5 if dtype == "f4" else 1e-10
+    C = fastpca.covariance(frame(**named))
+    assert C.dtype == ("f4" if dtype == "f4" else "f8")
+    assert_allclose(C, np.cov(small.T), atol=rtol)
+    model = PCA(3).fit(frame(**named))
+    assert_allclose(model.transform(frame(**dict(reversed(named.items())))), model.transform(values), atol=rtol)
+    T = frame(**{**named, "x7": pa.array(small[:, 7].astype(dtype), mask=null)})
+    assert_allclose(fastpca.covariance(T, sample_weight=~null), np.cov(small[~null].T), atol=rtol)
+    assert fastpca.covariance(T, sample_weight=~null).dtype == C.dtype
+    with pytest.raises(ValueError, match="missing value.* row 41, column 'x7'"):
+        fastpca.covariance(T)
+
+
+def test_one_odd_column_in_a_wide_frame(frame):
+    small = np.random.default_rng(5).integers(0, 99, (3, 40))
+    named = numbered(small.astype("f8"))
+    close(fastpca.covariance(frame(**{**named, "x30": small[:, 30] + 2**62})), np.cov(small.T))
+    for odd in NOT_NUMBERS.values():
+        with pytest.raises(TypeError, match="column 'x30' of X"):
+            PCA().fit(frame(**{**named, "x30": odd}))
+        with pytest.raises(TypeError, match="column 'x0' of X"):
+            PCA().fit(frame(**dict.fromkeys(named, odd)))
+
+
+@pytest.mark.parametrize(("shape", "solver"), [((30_000, 40), "covariance"), ((300, 4_000), "gram")])
+@pytest.mark.parametrize("convert", [lambda table: table, lambda table: pl.from_arrow(table, rechunk=False)])
+def test_short_chunks_of_one_type_are_joined_in_blocks(shape, solver, convert):
+    values = np.random.default_rng(6).random(shape)
+    table = in_chunks(pa.table(numbered(values)), shape[0] // 7)
+    model = PCA(3, solver=solver).fit(convert(table))
+    close(
+        model.explained_variance_,
+        np.linalg.svd(values - values.mean(axis=0), compute_uv=False)[:3] ** 2 / (len(values) - 1),
+    )
+    close(model.transform(convert(table)), model.transform(values))
+    close(model.transform(convert(table.select(table.column_names[::-1]))), model.transform(values))
+    table = table.set_column(5, "x5", pa.array(values[:, 5], mask=np.arange(shape[0]) == shape[0] - 2))
+    with pytest.raises(ValueError, match=f"row {shape[0] - 2}, column 'x5'"):
+        model.transform(convert(table))
+
+
 def test_empty_frames():
     T = pd.DataFrame(X, columns=NAMES)
     model = PCA(2).fit(T)

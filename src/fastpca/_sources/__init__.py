@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from fastpca._core.tables import as_array, is_single
 from fastpca._sources.base import Source, row_weights
 from fastpca._sources.dense import ArraySource, DiskSource, MaskedSource
+from fastpca._sources.frames import FrameSource
 from fastpca._sources.names import column_names, positions_of
+from fastpca._sources.sparse import read_sparse
 from fastpca._sources.targets import is_on_disk
 
 __all__ = ["Source", "as_source", "as_table_or_source", "is_sparse", "names_of", "unframed"]
@@ -27,9 +30,10 @@ def is_sparse(value: Any) -> bool:
     return _is_a(value, "scipy.sparse", "sparray") or _is_a(value, "scipy.sparse", "spmatrix")
 
 
-def _frame_library(value: Any) -> str | None:
+@lru_cache
+def _frame_library(kind: type) -> str | None:
     for module, name in _FRAME_TYPES:
-        if _is_a(value, module, name):
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return module
     return None
 
@@ -38,7 +42,7 @@ def names_of(value: Any) -> tuple[Any, ...] | None:
     """The column names of a dataframe, or of a pandas Series that is one row and has labels."""
     if _is_a(value, "pandas", "Series"):
         return None if _is_a(value.index, "pandas", "RangeIndex") else tuple(value.index.tolist())
-    return column_names(value) if _frame_library(value) else None
+    return column_names(value) if _frame_library(type(value)) else None
 
 
 def unframed(value: Any, name: str, names: tuple[Any, ...] | None = None) -> Any:
@@ -48,7 +52,7 @@ def unframed(value: Any, name: str, names: tuple[Any, ...] | None = None) -> Any
     """
     if names is not None and _is_a(value, "pandas", "Series"):
         return _named_row(value, names, name)
-    if not _frame_library(value):
+    if not _frame_library(type(value)):
         return value
     source = cast(Source, as_table_or_source(value, None, names, name))
     table = np.asarray(source.read(slice(0, source.shape[0]), slice(None)))
@@ -75,14 +79,13 @@ def as_table_or_source(
         return as_array(X, name)
     if isinstance(X, Source):
         return X
-    if is_sparse(X):
-        from fastpca._sources.sparse import SparseSource
-
-        source = SparseSource(X.reshape(1, -1) if X.ndim == 1 else X)
-    elif library := _frame_library(X):
-        from fastpca._sources.frames import FrameSource
-
+    if library := _frame_library(type(X)):
         source = FrameSource(X, library, names, name)
+    elif is_sparse(X):
+        table = read_sparse(X, name)
+        if isinstance(table, np.ndarray):
+            return table
+        source = table
     elif names is not None and _is_a(X, "pandas", "Series"):
         return _named_row(X, names, name)
     elif _is_a(X, "polars", "LazyFrame"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,10 +11,13 @@ import numpy as np
 from fastpca._core.blocks import Block
 from fastpca._core.errors import BadValueError
 from fastpca._core.tables import Columns, as_array
+from fastpca._sources.targets import writable
 
 T = TypeVar("T")
 
 COPIED_ELEMENTS = 1 << 20  # in a block that is, or leads to, a copy
+ALL = slice(None)
+ONE_BLOCK = 1 << 16  # elements; a table this small skips the bookkeeping of blocks
 _BLOCK_PRODUCTS = 1 << 34  # multiply-adds in a block that is only a view: well under a second
 
 
@@ -58,6 +62,10 @@ class Source:
         """The rows whose weight is not zero."""
         return self.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
 
+    def is_one_block(self, width: int) -> bool:
+        """Whether the table, and a result of this width, are too small to be worth planning blocks for."""
+        return self.shape[0] * max(self.shape[1], width) <= ONE_BLOCK
+
     def block_rows(self, width: int, held: int) -> int:
         """Rows in a block, for a task that does `width` products with each entry and keeps `held` numbers a row."""
         d = self.shape[1]
@@ -79,10 +87,10 @@ class Source:
                 yield rows
                 bar.update(rows.stop - rows.start)
 
-    def on_rows(self, task: Callable[[Block, slice], T], rows: slice) -> T:
+    def on_rows(self, rows: slice, task: Callable[[Block, Any], T], argument: Any) -> T:
         """Run a task on one block, and place any bad value it reports in the whole table."""
         try:
-            return task(self.read(rows, slice(None)), rows)
+            return task(self.read(rows, ALL), argument)
         except BadValueError as error:
             if error.args[0] in ("X", "Z", "sample_weight"):
                 error.locate(rows.start, self.names)
@@ -101,7 +109,10 @@ class Source:
         `width` and `held` are as for `block_rows`. With `drop_unweighted`, tasks never see rows of weight zero,
         which may hold NaN.
         """
-        drop = drop_unweighted and self.counted_rows() < self.shape[0]
+        n, d = self.shape
+        drop = drop_unweighted and self.counted_rows() < n
+        if self.is_one_block(0) and not (drop or self.progress):
+            return self.on_rows(slice(0, n), task, self.weights)
 
         def run(block: Block, rows: slice) -> T:
             weights = None if self.weights is None else self.weights[rows]
@@ -109,22 +120,25 @@ class Source:
                 block, weights = take_rows(block, weights != 0), weights[weights != 0]
             return task(block, weights)
 
-        ranges = self.row_ranges(self.block_rows(width, max(held, int(self.shape[1] * self.fill)) if drop else held))
-        total = self.on_rows(run, next(ranges))
+        ranges = self.row_ranges(self.block_rows(width, max(held, int(d * self.fill)) if drop else held))
+        first = next(ranges)
+        total = self.on_rows(first, run, first)
         for rows in ranges:
-            total = combine(total, self.on_rows(run, rows))
+            total = combine(total, self.on_rows(rows, run, rows))
         return total
 
     def map_rows(
         self, task: Callable[[Block, np.ndarray], Any], shape: tuple[int, ...], out: Any = None, held: int = 0
     ) -> Any:
         """Fill `out`, of one result of this `shape` for each row, by `task(block, its part of out)`."""
-        from fastpca._sources.targets import writable
-
-        out, write = writable(out, (self.shape[0], *shape), self.single, self.memory())
-        width = int(np.prod(shape))
+        n, width = self.shape[0], prod(shape)
+        if out is None and not self.progress and self.is_one_block(width):
+            out = np.empty((n, *shape), np.float32 if self.single else np.float64)
+            self.on_rows(slice(0, n), task, out)
+            return out
+        out, write = writable(out, (n, *shape), self.single, self.memory)
         for rows in self.row_ranges(self.block_rows(width, held if isinstance(out, np.ndarray) else width + held)):
-            self.on_rows(lambda block, rows: write(rows, lambda part: task(block, part)), rows)
+            self.on_rows(rows, lambda block, rows: write(rows, lambda part: task(block, part)), rows)
         return out
 
     def column_blocks(self, copy: bool) -> Iterator[tuple[slice, Block]]:

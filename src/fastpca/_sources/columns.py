@@ -6,14 +6,15 @@ Each library's own accessors are used. A common layer over them adds a large sha
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from fastpca._core.tables import as_array
+from fastpca._sources.names import column_names
 
 _DOUBLE = np.dtype(np.float64)
 _LONG_CHUNK = 2048  # rows; shorter chunks are cheaper for their library to join than to visit one by one
@@ -33,6 +34,8 @@ class Chunked:
         first, last = bisect_right(self.ends, rows.start), bisect_left(self.ends, rows.stop)
         if first > last:
             return self.parts[0][:0]
+        if first == last and rows.stop - rows.start == len(self.parts[first]):
+            return self.parts[first]
         pieces = []
         for part, end in zip(self.parts[first : last + 1], self.ends[first : last + 1]):
             start = end - len(part)
@@ -53,8 +56,12 @@ class Converted:
 Column = np.ndarray | Chunked | Converted
 
 
-def _not_numbers(label: Any, name: str, dtype: Any) -> TypeError:
-    return TypeError(f"column {label!r} of {name} must hold real numbers, not {dtype}; drop it or encode it")
+def _describe(frame: Any, place: int, name: str) -> str:
+    return f"column {column_names(frame)[place]!r} of {name}"
+
+
+def _not_numbers(column: str, dtype: Any) -> TypeError:
+    return TypeError(f"{column} must hold real numbers, not {dtype}; drop it or encode it")
 
 
 def _arrow_slice(part: Any) -> np.ndarray:
@@ -67,13 +74,13 @@ def _arrow_slice(part: Any) -> np.ndarray:
     return np.asarray(part)
 
 
-def _arrow_column(column: Any, label: Any, name: str) -> Column:
+def _arrow_column(column: Any, frame: Any, place: int, name: str) -> Column:
     import pyarrow as pa
 
     kind, types = column.type, pa.types
     plain = types.is_floating(kind) or types.is_integer(kind)
     if not (plain or types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind)):
-        raise _not_numbers(label, name, kind)
+        raise _not_numbers(_describe(frame, place, name), kind)
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     if plain and not column.null_count:
         if len(chunks) == 1:
@@ -84,20 +91,27 @@ def _arrow_column(column: Any, label: Any, name: str) -> Column:
     return Converted(column, _arrow_slice, dtype)
 
 
-def _arrow_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column]:
-    return [_arrow_column(column, label, name) for column, label in zip(frame.columns, labels, strict=True)]
+def _arrow_columns(frame: Any, name: str) -> list[Column]:
+    return [_arrow_column(column, frame, place, name) for place, column in enumerate(frame.columns)]
 
 
 def _polars_slice(part: Any, native: bool) -> np.ndarray:
     return (part if native and (part.dtype.is_float() or not part.null_count()) else part.cast(float)).to_numpy()
 
 
-def _polars_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column]:
+@cache
+def plain_polars_types() -> set[Any]:
     import polars as pl
 
-    plain = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
+    return {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
+
+
+def _polars_columns(frame: Any, name: str) -> list[Column]:
+    import polars as pl
+
+    plain = plain_polars_types()
     columns: list[Column] = []
-    for column, kind, label in zip(frame.get_columns(), frame.dtypes, labels, strict=True):
+    for place, (column, kind) in enumerate(zip(frame.get_columns(), frame.dtypes, strict=True)):
         viewable = type(kind) in plain and not column.null_count()
         if viewable and column.n_chunks() == 1:
             columns.append(column.to_numpy())
@@ -108,7 +122,7 @@ def _polars_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column
             convert = partial(_polars_slice, native=type(kind) in plain or kind.is_float())
             columns.append(Converted(column, convert, dtype))
         else:
-            raise _not_numbers(label, name, kind)
+            raise _not_numbers(_describe(frame, place, name), kind)
     return columns
 
 
@@ -118,32 +132,39 @@ def _pandas_slice(part: Any, dtype: np.dtype) -> np.ndarray:
     return part.to_numpy(dtype)
 
 
-def _pandas_column(values: Any, label: Any, name: str) -> Column:
+def _object_slice(part: Any, describe: Callable[[], str]) -> np.ndarray:
+    try:
+        return as_array(part, "X")
+    except (TypeError, ValueError) as error:
+        raise type(error)(describe() + str(error).removeprefix("X")) from None
+
+
+def _pandas_column(values: Any, frame: Any, place: int, name: str) -> Column:
     kind = values.dtype
     if isinstance(kind, np.dtype):
         if kind.kind in "biuf":
             return values
         if kind.kind == "O":
-            return Converted(values, partial(as_array, name=f"column {label!r} of {name}"), _DOUBLE)
+            return Converted(values, partial(_object_slice, describe=partial(_describe, frame, place, name)), _DOUBLE)
     elif hasattr(kind, "pyarrow_dtype"):
-        return _arrow_column(values.__arrow_array__(), label, name)
+        return _arrow_column(values.__arrow_array__(), frame, place, name)
     elif kind.kind in "biuf":  # nullable or sparse
         dtype = np.dtype(kind.type)
         if hasattr(kind, "numpy_dtype") and not values.isna().any():
             return values.to_numpy(dtype)
         return Converted(values, partial(_pandas_slice, dtype=dtype), dtype)
-    raise _not_numbers(label, name, kind)
+    raise _not_numbers(_describe(frame, place, name), kind)
 
 
 def pandas_arrays(frame: Any) -> Iterator[Any]:
-    """Making a Series of each column adds a third to a fit. The method that avoids it is private, so it may go."""
+    """The public way makes a Series of each column, at 16 times the cost. The other is private, so it may go."""
     if hasattr(frame, "_iter_column_arrays"):
         return frame._iter_column_arrays()
     return (column.values for _, column in frame.items())
 
 
-def _pandas_columns(frame: Any, labels: Sequence[Any], name: str) -> list[Column]:
-    return [_pandas_column(values, label, name) for values, label in zip(pandas_arrays(frame), labels, strict=True)]
+def _pandas_columns(frame: Any, name: str) -> list[Column]:
+    return [_pandas_column(values, frame, place, name) for place, values in enumerate(pandas_arrays(frame))]
 
 
 READERS = {"pandas": _pandas_columns, "polars": _polars_columns, "pyarrow": _arrow_columns}

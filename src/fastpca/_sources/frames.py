@@ -1,4 +1,4 @@
-"""Rows from a pandas, Polars or PyArrow table, which is never copied whole."""
+"""Rows from a pandas, Polars or PyArrow table, of which no more than a block is ever copied."""
 
 from __future__ import annotations
 
@@ -11,57 +11,56 @@ import numpy as np
 
 from fastpca._core.blocks import Block
 from fastpca._core.tables import Columns, is_single
-from fastpca._sources.base import Source
-from fastpca._sources.columns import READERS, Chunked, Column, Converted, are_long, pandas_arrays
+from fastpca._sources.base import ALL, Source
+from fastpca._sources.columns import READERS, Chunked, Column, Converted, are_long
 from fastpca._sources.dense import check_table_shape
 from fastpca._sources.names import column_names, positions_of
-
-_NARROW = 16  # columns; so few are quicker to take one by one than to test for being one array
-
-
-def _one_block(frame: Any) -> np.ndarray | None:
-    """The view of a pandas frame that is one 2-D array of numbers. Only then does converting it share its memory."""
-    first = next(pandas_arrays(frame))
-    if not isinstance(first, np.ndarray) or first.dtype.kind not in "biuf":
-        return None
-    return frame.to_numpy() if np.may_share_memory(first, frame.iloc[:1].to_numpy()) else None
+from fastpca._sources.uniform import Joined, uniform_table
 
 
 class FrameSource(Source):
     """Nulls are read as NaN, so they are errors wherever NaN is. Columns come in the order of `names`, if given."""
 
     copies = False
-    table: np.ndarray | Columns | None = None  # a view of it all, if there is one
+    table: np.ndarray | Columns | Joined | None = None  # unless the columns must be sliced one by one
     breaks: tuple[int, ...] = ()  # rows at which long chunks end
 
     def __init__(self, frame: Any, library: str, names: tuple[Any, ...] | None = None, name: str = "X") -> None:
-        self.shape = frame.shape
-        check_table_shape(self.shape, name)
-        present = column_names(frame)
-        self.names = names or present
-        order = None if self.names == present else positions_of(self.names, present, name)
+        self.frame, self.wanted = frame, names
+        self.shape = n, d = frame.shape
+        if not d:
+            check_table_shape(self.shape, name)
+        order = None
+        if names and names != (present := column_names(frame)):
+            order = positions_of(names, present, name)
 
-        array = _one_block(frame) if library == "pandas" and self.shape[1] > _NARROW else None
-        if array is not None and order is None:
-            self.table, self.single = array, is_single(array)
+        table = uniform_table(frame, library, n, d)
+        if table is not None and order is None:
+            self.table, self.single, self.copies = table, table.dtype.char in "ef", type(table) is Joined
             return
-        columns: list[Column] = list(array.T) if array is not None else READERS[library](frame, present, name)
+        columns: list[Column] = list(table.T) if isinstance(table, np.ndarray) else READERS[library](frame, name)
         self.columns = columns if order is None else [columns[place] for place in order]
         kinds = set(map(type, columns))
-        if not kinds & {Chunked, Converted}:
+        if not (Chunked in kinds or Converted in kinds):
             self.table = Columns(self.columns)
             self.single = is_single(self.table)
             return
         self.single = all(column.dtype.char in "ef" for column in columns)
         ends = set().union(*(column.ends for column in columns if isinstance(column, Chunked)))
-        aligned = not ends or are_long(len(ends), self.shape[0])
+        aligned = not ends or are_long(len(ends), n)
         self.breaks = tuple(sorted(ends)) if aligned else ()
         self.copies = Converted in kinds or not aligned
+
+    @property
+    def names(self) -> tuple[Any, ...]:  # type: ignore[override]
+        """Listing them takes longer than a small covariance, which needs them only for an error."""
+        self.wanted = self.wanted or column_names(self.frame)
+        return self.wanted
 
     def read(self, rows: slice, columns: slice) -> Block:
         if self.table is None:
             return Columns([column[rows] for column in self.columns[columns]])
-        if rows == slice(0, self.shape[0]) and columns == slice(None):
+        if columns is ALL and rows.stop - rows.start == self.shape[0] and not isinstance(self.table, Joined):
             return self.table
         return self.table[rows, columns]
 

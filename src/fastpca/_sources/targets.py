@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,19 @@ def is_on_disk(array: Any) -> bool:
     )
 
 
-def writable(out: Any, shape: tuple[int, ...], single: bool, inputs: tuple[Any, ...]) -> tuple[Any, Write]:
-    """The checked or new `out`, and `write(rows, fill)`, which has `fill` write those rows of it."""
+def writable(
+    out: Any, shape: tuple[int, ...], single: bool, inputs: Callable[[], tuple[Any, ...]]
+) -> tuple[Any, Write]:
+    """The checked or new `out`, and `write(rows, fill)`, which has `fill` write those rows of it.
+
+    `inputs()` gives the arrays that it must not overlap.
+    """
     dtype = np.dtype(np.float32 if single else np.float64)
     if out is None:
-        check_memory(float(np.prod(shape, dtype=float)) * dtype.itemsize, f"a result of shape {shape}")
-        out = np.empty(shape, dtype)
+        check_memory(float(prod(shape)) * dtype.itemsize, f"a result of shape {shape}")
+        out, inputs = np.empty(shape, dtype), tuple
     if not is_on_disk(out):
-        check_out(out, shape, inputs)
+        check_out(out, shape, inputs())
         array = np.asarray(out)
         return out, lambda rows, fill: fill(array[rows])
 
@@ -35,7 +41,7 @@ def writable(out: Any, shape: tuple[int, ...], single: bool, inputs: tuple[Any, 
         raise TypeError(f"out must hold floats, not {out.dtype}")
     if tuple(out.shape) != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
-    if any(out is source for source in inputs):
+    if any(out is source for source in inputs()):
         raise ValueError("out overlaps an input; it must be a separate array")
 
     def write(rows: slice, fill: Callable[[np.ndarray], Any]) -> None:
