@@ -4,7 +4,6 @@ import contextlib
 import io
 import os
 import platform
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from .timing import time_alone
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 PROBE_BYTES = 1 << 29  # far beyond the last-level cache
 CACHE_BYTES = 1 << 25  # less traffic than this may never reach memory, so bandwidth does not bound it
-GEMM_SIZE = 1536 if CORES <= 4 else 4608  # large enough for every core to reach its steady rate
+GEMM_SIZE = 96  # stays in cache, and is short enough for some run to go undisturbed
 PACKAGES = (
     *("fastpca", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex"),
     *("aoclda", "faiss-cpu", "torch", "pandas"),
@@ -58,7 +57,7 @@ def read_rate() -> float:
     matrix = array.reshape(-1, 2048)
     with ThreadPoolExecutor(CORES) as pool:
         probes = [partial(on_all_cores, pool, np.max, array), partial(np.dot, matrix, matrix[0])]
-        return PROBE_BYTES / min(time_alone(probe, 0.1) for probe in probes)
+        return PROBE_BYTES / min(time_alone(probe, 0.5) for probe in probes)
 
 
 @cache
@@ -69,26 +68,23 @@ def fill_rate() -> float:
         def probe() -> None:
             on_all_cores(pool, lambda part: part.fill(1), np.empty(PROBE_BYTES // 8))
 
-        return PROBE_BYTES / time_alone(probe, 0.1)
+        return PROBE_BYTES / time_alone(probe, 0.5)
 
 
 @cache
 def peak(dtype: str) -> float:
-    """FLOP a second of the best large matrix product in NumPy and, when it is a peer, torch."""
+    """FLOP a second if every core kept up NumPy's best matrix product in cache."""
     A, B, C = np.random.default_rng(0).random((3, GEMM_SIZE, GEMM_SIZE)).astype(dtype)
-    probes = [partial(np.matmul, A, B, out=C)]
-    if torch := sys.modules.get("torch"):
-        probes.append(partial(torch.mm, torch.from_numpy(A), torch.from_numpy(B), out=torch.from_numpy(C)))
-    return 2 * GEMM_SIZE**3 / min(time_alone(probe, 0.2) for probe in probes)
+    with threadpoolctl.threadpool_limits(1):
+        return CORES * 2 * GEMM_SIZE**3 / time_alone(partial(np.matmul, A, B, out=C), 0.5)
 
 
 def limits() -> str:
     return (
         f"Limits measured in this run, on all cores: reading {read_rate() / 1e9:.0f} GB/s; filling fresh "
         f"memory {fill_rate() / 1e9:.0f} GB/s; {peak('float64') / 1e9:.0f} GFLOP/s in float64 and "
-        f"{peak('float32') / 1e9:.0f} in float32. The last two are the best large BLAS matrix product in "
-        f"NumPy{' or torch' if 'torch' in sys.modules else ''}, a little under the true multiply-add peak, "
-        "so a share can pass 100%."
+        f"{peak('float32') / 1e9:.0f} in float32. The last two are one core's BLAS product in cache, times "
+        "the cores. A table that partly stays in cache can pass 100%."
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -197,7 +198,10 @@ def test_progress(capsys):
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, silence_logs=50, **options) as workers:
+    with (
+        mock.patch.dict(os.environ),
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, silence_logs=50, **options) as workers,
+    ):
         with Client(workers) as client:
             yield client
 

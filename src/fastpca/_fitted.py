@@ -9,6 +9,7 @@ import numpy as np
 
 from fastpca._core.affine import Affine
 from fastpca._core.sparse import Centering
+from fastpca._core.spectrum import true_variances
 from fastpca._solvers.problem import Settings, Solution
 
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class Fitted:
 
     @derived
     def explained_variance(self) -> np.ndarray:
-        return self.as_result(np.ldexp(self.values, 2 * self.exponent))
+        return true_variances(self.values, self.exponent, self.components.itemsize == 4)
 
     @derived
     def explained_variance_ratio(self) -> np.ndarray:

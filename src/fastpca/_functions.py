@@ -13,6 +13,7 @@ from fastpca._core.affine import Affine, apply_basis, as_mean, basis_map, check_
 from fastpca._core.eigh import solve
 from fastpca._core.errors import BadValueError
 from fastpca._core.many import covariance_stack
+from fastpca._core.small import small_covariance
 from fastpca._core.tables import as_array, check_ddof
 from fastpca._solvers.problem import tally_rows
 from fastpca._sources import Source, as_source, as_table_or_source, names_of, unframed
@@ -24,8 +25,7 @@ if TYPE_CHECKING:
 
     from fastpca._core.eigh import EighResult
 
-_SMALL_TABLE = 1_000_000  # multiply-adds; up to here one serial float64 call beats planning threads
-_LARGE_ITEM = 200_000_000  # from here an item of a stack is worth threads and float32 products of its own
+_LARGE_ITEM = 200_000_000  # multiply-adds in an item of a stack that is worth threads and float32 products
 
 
 def _stack_weights(sample_weight: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -41,9 +41,9 @@ def _stack_weights(sample_weight: Any, shape: tuple[int, ...]) -> np.ndarray:
 def _of_source(source: Source, ddof: float, normalised: bool) -> np.ndarray:
     tally = tally_rows(source, allow_single=True)
     if not normalised:
-        return tally.covariance(tally.divisor(ddof, source.weighted), source.single)
+        return tally.covariance(tally.divisor(ddof, source.weighted), source.single, last_use=True)
     tally.divisor(0 if source.weighted else 1, source.weighted)
-    return tally.correlation(source.single)
+    return tally.correlation(source.single, last_use=True)
 
 
 def _second_moments(X: Any, sample_weight: Any, ddof: float, normalised: bool) -> np.ndarray:
@@ -53,9 +53,9 @@ def _second_moments(X: Any, sample_weight: Any, ddof: float, normalised: bool) -
     shape = table.shape
     if len(shape) < 2 or not shape[-1]:
         check_table_shape(shape[-2:])
-    work = shape[-2] * shape[-1] * (shape[-1] + 16)
-    if len(shape) == 2 and work > _SMALL_TABLE:
+    if len(shape) == 2:
         return _of_source(as_source(table, sample_weight), ddof, normalised)
+    work = shape[-2] * shape[-1] * (shape[-1] + 16)
     weights = None if sample_weight is None else _stack_weights(sample_weight, shape[:-1])
     if work <= _LARGE_ITEM / (100 if prod(shape[:-2]) < 4 or blocks.gives_float32(table) else 1) or not table.size:
         return covariance_stack(table, weights, ddof, normalised)
@@ -76,6 +76,8 @@ def covariance(X: Any, *, sample_weight: ArrayLike | None = None, ddof: float = 
     `X` is a table `(n, d)` or a stack `(..., n, d)`, and the result has shape `(..., d, d)`. `sample_weight`
     counts rows: weight 3 is the row three times, weight 0 drops it, and the divisor is `sum(w) - ddof`.
     """
+    if sample_weight is None and (small := small_covariance(X, ddof, False)) is not None:
+        return small
     return _second_moments(X, sample_weight, check_ddof(ddof), False)
 
 
@@ -84,6 +86,8 @@ def correlation(X: Any, *, sample_weight: ArrayLike | None = None) -> np.ndarray
 
     It is exactly symmetric, inside [-1, 1] and 1 on the diagonal. A constant column gives NaN.
     """
+    if sample_weight is None and (small := small_covariance(X, 0, True)) is not None:
+        return small
     return _second_moments(X, sample_weight, 0, True)
 
 

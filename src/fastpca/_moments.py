@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastpca._core.errors import check_weights, raise_out_of_range
-from fastpca._core.tables import as_array, check_ddof
+from fastpca._core.small import small_tally
+from fastpca._core.tables import check_ddof, is_single
 from fastpca._core.tally import Tally, unbiased_fading_divisor
 from fastpca._fitted import whole_if_possible
 from fastpca._many import check_halflife
@@ -69,7 +70,10 @@ class Moments:
 
     def update(self, X: Any, *, sample_weight: ArrayLike | None = None) -> Moments:
         """Add a table of rows, or one row `(d,)`. Returns self. A bad batch raises and changes nothing."""
-        table = as_array(X, "X") if type(X) is np.ndarray else as_table_or_source(X, sample_weight, self._names)
+        if sample_weight is None and self._halflife is None and (tally := small_tally(X, self._tally)):
+            self._absorb(tally, None, is_single(X), False, int(tally.weight), tally.weight)
+            return self
+        table = as_table_or_source(X, sample_weight, self._names)
         if isinstance(table, np.ndarray):
             if table.shape == (0,):
                 return self

@@ -12,6 +12,7 @@ from fastpca import _diagnostics, _solvers
 from fastpca._core.affine import as_mean
 from fastpca._core.eigen import symmetric_copy
 from fastpca._core.errors import check_finite
+from fastpca._core.small import small_solution
 from fastpca._core.tables import as_array, is_single
 from fastpca._core.tally import Scaling
 from fastpca._fitted import Fitted
@@ -103,7 +104,7 @@ class PCA:
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__, _moments=copy(self._moments))
+        other.__dict__.update(self.__dict__, _moments=self._moments and copy(self._moments))
         return other
 
     def _settings(self) -> Settings:
@@ -115,12 +116,17 @@ class PCA:
         `sample_weight` counts rows, and `progress` shows a bar for each pass over them.
         """
         settings = self._settings()
+        if sample_weight is None and not progress and (small := small_solution(X, settings)):
+            self._fitted, self._moments = Fitted.of(small, settings, None), None
+            self._resumable = small[0], len(X), False
+            return self
         source = as_source(X, sample_weight)
         source.progress = progress
         solution = _solvers.solve(source, settings)
         fitted = Fitted.of(solution, settings, source.names)
-        resumable = (solution.scaling, source.counted_rows(), source.weighted) if fitted.solver == "covariance" else None
-        self._fitted, self._moments, self._resumable = fitted, None, resumable
+        resumable = solution.scaling, source.counted_rows(), source.weighted
+        self._fitted, self._moments = fitted, None
+        self._resumable = resumable if fitted.solver == "covariance" else None
         return self
 
     def _moments_so_far(self) -> Moments:
@@ -193,7 +199,9 @@ class PCA:
         self._check_one_pass(settings)
         table = as_table_or_source(C, name="C")
         names = None if isinstance(table, np.ndarray) else table.names
-        matrix = table if isinstance(table, np.ndarray) else np.asarray(table.read(slice(0, table.shape[0]), slice(None)))
+        matrix = (
+            table if isinstance(table, np.ndarray) else np.asarray(table.read(slice(0, table.shape[0]), slice(None)))
+        )
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
             raise ValueError(f"C must be a square matrix, but has shape {matrix.shape}")
         center = as_mean(unframed(mean, "mean", names))
@@ -222,7 +230,7 @@ class PCA:
         self, X: Any, *, sample_weight: ArrayLike | None = None, out: Any = None, progress: bool = False
     ) -> np.ndarray:
         """`fit`, then `transform`."""
-        model = copy(self).fit(X, sample_weight=sample_weight, progress=progress)
+        model = self.__copy__().fit(X, sample_weight=sample_weight, progress=progress)
         scores = model.transform(X, out=out, progress=progress)
         self._fitted, self._moments, self._resumable = model._fitted, None, model._resumable
         return scores

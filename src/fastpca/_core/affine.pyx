@@ -7,16 +7,17 @@ import numpy as np
 from fastpca._core.errors import check_finite, warn_overflow
 from fastpca._core.threads import spread
 
+cimport cython
 cimport numpy as cnp
 
 from fastpca._core.dispatch cimport NO_MEMORY, double_kernels, run, share, single_kernels, task_count
-from fastpca._core.products cimport plain_job, product_nanoseconds, run_product
+from fastpca._core.products cimport product_nanoseconds, run_product
 from fastpca._core.tables cimport (
     Columns, as_array, centering_of, fill_stack, is_single, kind_of, new_array, table_of,
 )
 from fastpca._kernels.interface cimport (
-    F32, F64, OK, Centering, Kernel, ProductJob, Span, Stack, Table, is_narrow_float, item_offset,
-    item_table, transposed,
+    F32, F64, OK, Kernel, ProductJob, Span, Stack, Table, is_narrow_float, item_offset,
+    item_table, no_centering, span, transposed,
 )
 
 cnp.import_array()
@@ -65,6 +66,7 @@ cdef bint _kernel_can_write(cnp.ndarray out, bint single) noexcept:
     )
 
 
+@cython.final
 cdef class Affine:
     """rows -> centred rows @ components.T, or, if not `projects`, rows @ components with the centering undone.
 
@@ -78,15 +80,18 @@ cdef class Affine:
     cdef readonly bint projects
     cdef readonly Py_ssize_t inputs, outputs
     cdef readonly str name
-    cdef Centering before, after
+    cdef ProductJob template  # all but the rows and the result
 
     def __cinit__(self, cnp.ndarray components not None, tuple centering, gain, bint projects):
         self.components, self.centering, self.gain, self.projects = components, centering, gain, projects
         cdef Table basis = self.basis(table_of(components))
         self.inputs, self.outputs, self.name = basis.rows, basis.cols, "X" if projects else "Z"
-        self.before, self.after = centering_of(centering), centering_of(None if gain is None else (None, None, gain))
-        if not projects:
-            self.before, self.after = self.after, self.before
+        self.template.right, self.template.accumulate = basis, False
+        self.template.terms, self.template.cols = span(0, self.inputs), span(0, self.outputs)
+        self.template.right_centering = no_centering()
+        gains = None if gain is None else (None, None, gain)
+        self.template.left_centering = centering_of(centering if projects else gains)
+        self.template.restore = centering_of(gains if projects else centering)
 
     def __reduce__(self):
         return Affine, (self.components, self.centering, self.gain, self.projects)
@@ -123,7 +128,7 @@ cdef class Affine:
             if not _kernel_can_write(out, single):
                 self.convert_into(rows, out, single)
                 return out
-        if self.write(table, rows, out, single) != OK:
+        if self.write(&table, rows, out, single) != OK:
             self.explain(rows, self.components, self.centering and self.centering[0])
             if single:
                 self.convert_into(rows, out, False)  # a float32 intermediate may have overflowed
@@ -131,19 +136,18 @@ cdef class Affine:
                 warn_overflow("project" if self.projects else "reconstruct")
         return out
 
-    cdef int write(self, Table table, rows, cnp.ndarray out, bint single) except -1:
-        cdef ProductJob job = self.job(table, table_of(self.components), table_of(out))
+    cdef int write(self, const Table* table, rows, cnp.ndarray out, bint single) except -1:
+        cdef ProductJob job = self.template
+        self.aim(&job, table, cnp.PyArray_BYTES(out), cnp.PyArray_STRIDE(out, 0))
         if job.rows.count == 0 or job.cols.count == 0:
             return OK
         if job.terms.count == 0:
-            out[...] = 0 if self.projects or self.before.anchor == self.after.anchor else self.centering[0]
+            out[...] = 0 if self.projects or job.restore.anchor == NULL else self.centering[0]
             return OK
         return run_product(&job, single, (self, rows, out))
 
-    cdef inline ProductJob job(self, Table rows, Table components, Table out) noexcept nogil:
-        cdef ProductJob job = plain_job(rows, self.basis(components), <char*>out.data, out.row_stride)
-        job.left_centering, job.restore = self.before, self.after
-        return job
+    cdef inline void aim(self, ProductJob* job, const Table* rows, const char* out, Py_ssize_t stride) noexcept nogil:
+        job.left, job.rows, job.out, job.out_stride = rows[0], span(0, rows.rows), <char*>out, stride
 
     def check_operands(self):
         self.explain(np.empty(0), self.components, self.centering and self.centering[0])
@@ -155,16 +159,18 @@ cdef class Affine:
             check_finite(mean, "mean")
 
     cdef convert_into(self, rows, out, bint single):
+        cdef Table table
         if out.ndim == 1:
             rows, out = rows[None], out[None]
         step = max(CONVERTED_ELEMENTS // max(self.outputs, 1), 1)
         for start in range(0, len(out), step):
             block = rows[start : start + step]
             results = np.empty((block.shape[0], self.outputs), np.float32 if single else np.float64)
-            if self.write(table_of(block), block, results, single) != OK:
+            table = table_of(block)
+            if self.write(&table, block, results, single) != OK:
                 self.explain(rows, self.components, self.centering and self.centering[0])
                 results = np.empty(results.shape)
-                self.write(table_of(block), block, results, False)
+                self.write(&table, block, results, False)
             out[start : start + step] = results
 
     def apply_stack(self, rows, components, means, out):
@@ -219,7 +225,8 @@ cdef class _StackPlan:
             fill_stack(&self.means, means, 1)
         self.operands = (rows, components, means, out)
         self.items = prod(leading)
-        cdef ProductJob job = affine.job(self.rows.item, self.components.item, self.out.item)
+        cdef ProductJob job = affine.template
+        job.rows.count = self.rows.item.rows
         cdef double each = product_nanoseconds(&job) + 100
         self.large_items = task_count(each, 4) == 4 or self.items == 1
         self.tasks = 1 if self.large_items else task_count(each * self.items, self.items)
@@ -229,9 +236,11 @@ cdef class _StackPlan:
         return 0 if mean is None or self.affine.projects else mean
 
     cdef ProductJob item_job(self, Py_ssize_t item) noexcept nogil:
-        cdef ProductJob job = self.affine.job(
-            item_table(&self.rows, item), item_table(&self.components, item), item_table(&self.out, item)
-        )
+        cdef ProductJob job = self.affine.template
+        cdef const char* out = self.out.item.data + item_offset(&self.out, item)
+        self.affine.aim(&job, &self.rows.item, out, self.out.item.row_stride)
+        job.left.data += item_offset(&self.rows, item)
+        job.right = self.affine.basis(item_table(&self.components, item))
         if self.has_means:
             (&job.left_centering if self.affine.projects else &job.restore).anchor = (
                 <const double*>(self.means.item.data + item_offset(&self.means, item))
@@ -274,7 +283,8 @@ cpdef as_mean(mean):
     """None, or a contiguous float64 array."""
     if mean is None:
         return None
-    return cnp.PyArray_FROM_OTF(as_array(mean, "mean"), cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
+    cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    return cnp.PyArray_FROM_OTF(as_array(mean, "mean"), cnp.NPY_DOUBLE, flags)
 
 
 def apply_basis(rows, components, mean, out, bint projects):

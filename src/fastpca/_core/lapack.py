@@ -45,7 +45,7 @@ def eigenpairs(matrix: np.ndarray, count: int, with_axes: bool) -> tuple[np.ndar
         # With tied eigenvalues it can find fewer than were asked for, and report no error.
         if info == 0 and found == count:
             return values[:count][::-1], vectors.T[:count][::-1] if with_axes else None
-    work = max(_routine("syevd_lwork", matrix)(order, with_axes, 1)[0] * 1.001, 2 * order + 1)
+    work = max(_routine("syevd_lwork", matrix)(order, with_axes, 1)[0] * 1.001, 2 * order + 1, 9)
     values, vectors, info = _routine("syevd", matrix)(matrix.T, with_axes, 1, lwork=min(int(work), _MAX_INDEX))
     _check(info, "syevd")
     return values[::-1][:count], vectors.T[::-1][:count] if with_axes else None

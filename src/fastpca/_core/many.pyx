@@ -26,7 +26,7 @@ cdef inline double _moments_nanoseconds(double rows, double d) noexcept:
     return 50 + (rows + 8) * (d + 2) * (d + 20) / 50
 
 
-def covariance_stack(cnp.ndarray X, cnp.ndarray weights, double ddof, bint correlation):
+cpdef covariance_stack(cnp.ndarray X, cnp.ndarray weights, double ddof, bint correlation):
     """`weights` is None or has shape X.shape[:-1]."""
     cdef StackJob job
     start_job(&job, X, "raise")
@@ -55,7 +55,8 @@ cdef tuple _new_pca_results(StackJob* job, cnp.ndarray like, int leading):
     if d == 0:
         raise ValueError("X has no columns")
     mean, axes = new_results(like, leading, d, -1, single), new_results(like, leading, job.count, d, single)
-    values, ratios = new_results(like, leading, job.count, -1, single), new_results(like, leading, job.count, -1, single)
+    values = new_results(like, leading, job.count, -1, single)
+    ratios = new_results(like, leading, job.count, -1, single)
     job.results.mean, job.results.axes = cnp.PyArray_BYTES(mean), cnp.PyArray_BYTES(axes)
     job.results.values, job.results.ratios = cnp.PyArray_BYTES(values), cnp.PyArray_BYTES(ratios)
     return mean, axes, values, ratios

@@ -2,13 +2,13 @@ numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())'
 core_args = ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION', '-O2']
 
 foreach name : [
-  'affine', 'compressed', 'dispatch', 'eigen', 'eigh', 'many', 'products', 'scatter', 'spectrum', 'stacks',
-  'tables', 'tally',
+  'affine', 'compressed', 'dispatch', 'eigen', 'eigh', 'entries', 'many', 'products', 'scatter', 'small', 'spectrum',
+  'stacks', 'tables', 'tally', 'given', 'squares',
 ]
   py.extension_module(
     name,
     name + '.pyx',
-    c_args: core_args,
+    c_args: core_args + (name in ['compressed', 'entries'] ? ['-O3'] : []),  # they have loops to vectorise
     include_directories: kernel_includes,
     install: true,
     subdir: 'fastpca/_core',

@@ -144,7 +144,7 @@ cdef bint _weights_suit_single(cnp.ndarray weights) except -1:
     return weights is None or 1e-10 < weights.max() < 1e10
 
 
-def dense_tally(block, cnp.ndarray weights, bint diagonal=False, bint allow_single=False):
+cpdef Tally dense_tally(block, cnp.ndarray weights, bint diagonal=False, bint allow_single=False):
     """The moments of an array or `Columns`. With `allow_single`, float32 data may be multiplied in float32."""
     cdef Tally tally = None
     if allow_single and is_single(block):

@@ -6,11 +6,14 @@ product_error * sum(v**2 * column variances) + the eigensolver's error.
 
 import numpy as np
 
+from fastpca._core.errors import warn_overflow
+
 cimport numpy as cnp
-from libc.math cimport sqrt
+from libc.float cimport FLT_MAX
+from libc.math cimport INFINITY, ldexp, sqrt
 
 from fastpca._core.dispatch cimport solvers
-from fastpca._core.tables cimport doubles
+from fastpca._core.tables cimport doubles, new_vector
 from fastpca._core.tally cimport Scaling
 from fastpca._kernels.interface cimport promised_tolerance
 
@@ -32,7 +35,7 @@ cdef inline double _column_variance(const double* axis, Scaling scaling) noexcep
     return total
 
 
-def rest_is_resolved(Scaling scaling, cnp.ndarray values, Py_ssize_t kept, double product_error):
+cpdef bint rest_is_resolved(Scaling scaling, cnp.ndarray values, Py_ssize_t kept, double product_error) except -1:
     """Whether the total minus the first `kept` values leaves enough digits for the noise variance."""
     cdef Py_ssize_t i
     cdef double rest = scaling.total
@@ -41,10 +44,10 @@ def rest_is_resolved(Scaling scaling, cnp.ndarray values, Py_ssize_t kept, doubl
     return product_error * scaling.total <= promised_tolerance(scaling.units.eps) * rest
 
 
-def first_unresolved(
+cpdef Py_ssize_t first_unresolved(
     Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error, Py_ssize_t kept, double margin=1,
     bint one_pass=False,
-):
+) except -1:
     """The first of `kept` variances that may miss the promise by its estimated error times `margin`, else `kept`."""
     cdef Py_ssize_t i, d = scaling.tally.moments.d
     cdef const double* found = doubles(values)
@@ -66,7 +69,9 @@ def first_unresolved(
     return kept
 
 
-def settle(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error):
+cpdef Py_ssize_t settle(
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error
+) except -1:
     """Set the variances that are rounding noise to 0, and apply the sign rule, in place. Returns how many are left.
 
     `values` is float64, and `axes` contiguous.
@@ -94,3 +99,21 @@ def settle(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product
             values[:], axes[:] = values[order], axes[order]
             break
     return rank
+
+
+def true_variances(cnp.ndarray values, int exponent, bint single):
+    """Contiguous float64 variances in units of 4 ** exponent, as results."""
+    cdef Py_ssize_t i, count = cnp.PyArray_DIM(values, 0)
+    cdef cnp.ndarray result = new_vector(count, single)
+    cdef double value
+    cdef bint overflowed = False
+    for i in range(count):
+        value = ldexp(doubles(values)[i], 2 * exponent)
+        overflowed |= value > FLT_MAX if single else value == INFINITY
+        if single:
+            (<float*>cnp.PyArray_DATA(result))[i] = <float>value
+        else:
+            doubles(result)[i] = value
+    if overflowed:
+        warn_overflow("explained_variance")
+    return result

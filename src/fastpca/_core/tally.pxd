@@ -9,6 +9,7 @@ cdef class Tally:
     cdef public double product_error
 
     cpdef merge(self, Tally other, double decay=*)
+    cdef cnp.ndarray _new_matrix(self, bint single, bint last_use)
 
 
 cdef class Scaling:

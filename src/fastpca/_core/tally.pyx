@@ -119,17 +119,21 @@ cdef class Tally:
             raise_too_few_rows(self.moments.weight[0], ddof, weighted)
         return self.moments.weight[0] - ddof
 
-    def covariance(self, double divisor, bint single):
+    cdef cnp.ndarray _new_matrix(self, bint single, bint last_use):
+        """After its `last_use`, the scatter is written over, which spares a large matrix its page faults."""
+        return self.scatter if last_use and not single else new_matrix(self.moments.d, self.moments.d, single)
+
+    def covariance(self, double divisor, bint single, bint last_use=False):
         cdef Units units
         units.center, units.divisor, units.factor = True, divisor, NULL
-        cdef cnp.ndarray out = new_matrix(self.moments.d, self.moments.d, single)
+        cdef cnp.ndarray out = self._new_matrix(single, last_use)
         if solvers.write_matrix(&self.moments, &units, False, cnp.PyArray_BYTES(out), single) != OK:
             warn_overflow("covariance")
         return out
 
-    def correlation(self, bint single):
+    def correlation(self, bint single, bint last_use=False):
         cdef Scaling scaling = Scaling(self, self.moments.weight[0], single, True, True)
-        cdef cnp.ndarray out = new_matrix(self.moments.d, self.moments.d, single)
+        cdef cnp.ndarray out = self._new_matrix(single, last_use)
         solvers.write_matrix(&self.moments, &scaling.units, True, cnp.PyArray_BYTES(out), single)
         return out
 

@@ -36,6 +36,11 @@ def _from_environment(*names: str) -> int | None:
     return None
 
 
+# Read once, as BLAS does: libraries such as Dask set these later, for their child processes.
+_OPENMP_THREADS = _from_environment("OMP_NUM_THREADS")
+_BLAS_THREADS = _from_environment("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS") or MAX_THREADS
+
+
 def _usable_cpus() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
@@ -51,8 +56,7 @@ def _threadpoolctl_limit() -> int:
     if _blas is None:
         _blas = controller().select(user_api="blas").lib_controllers
     limit = min((library.num_threads for library in _blas), default=MAX_THREADS)
-    unlimited = _from_environment("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS") or MAX_THREADS
-    return limit if limit < min(unlimited, _usable_cpus(), _OPENBLAS_MAX_THREADS) else MAX_THREADS
+    return limit if limit < min(_BLAS_THREADS, _usable_cpus(), _OPENBLAS_MAX_THREADS) else MAX_THREADS
 
 
 def set_num_threads(n: int | None) -> None:
@@ -68,10 +72,11 @@ def set_num_threads(n: int | None) -> None:
 def get_num_threads() -> int:
     """The most threads a call would use now.
 
-    That is the number given to `set_num_threads`; else `FASTPCA_NUM_THREADS`; else `OMP_NUM_THREADS`; else the
-    CPUs this process may use. Inside `threadpoolctl.threadpool_limits` it is at most the limit on BLAS.
+    That is the number given to `set_num_threads`; else `FASTPCA_NUM_THREADS`; else `OMP_NUM_THREADS` as it
+    was at import; else the CPUs this process may use. Inside `threadpoolctl.threadpool_limits` it is at most the
+    limit on BLAS.
     """
-    wanted = _chosen or _from_environment("FASTPCA_NUM_THREADS", "OMP_NUM_THREADS") or _usable_cpus()
+    wanted = _chosen or _from_environment("FASTPCA_NUM_THREADS") or _OPENMP_THREADS or _usable_cpus()
     return min(wanted, _threadpoolctl_limit())
 
 

@@ -64,7 +64,9 @@ cdef inline void _measure_vector(bint weighted, real* place, vec roots, vec* sum
     extents[0] = extents[0] + magnitude(value)
 
 
-cdef inline void _measure_line(bint weighted, Side* side, Py_ssize_t col, Py_ssize_t rows, const real* roots) noexcept nogil:
+cdef inline void _measure_line(
+    bint weighted, Side* side, Py_ssize_t col, Py_ssize_t rows, const real* roots
+) noexcept nogil:
     cdef vec sums[4]
     cdef real* line = side.panel.data + col * side.panel.line_step
     cdef Py_ssize_t r, half, place

@@ -13,6 +13,8 @@ from fastpca._kernels.simd cimport *
 include "vectors.pxi"
 include "elements.pxi"
 include "gather.pxi"
+include "frame.pxi"
+include "panel.pxi"
 include "pack.pxi"
 include "ahead.pxi"
 include "tile.pxi"

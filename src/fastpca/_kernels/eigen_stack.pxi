@@ -9,7 +9,9 @@ cdef void fill_nan(char* out, Py_ssize_t item, Py_ssize_t size, bint single) noe
         put(out, item * size + i, NAN, single)
 
 
-cdef inline void _write_eigenpairs(const EigenJob* problem, const Results* results, Py_ssize_t item, bint single) noexcept nogil:
+cdef inline void _write_eigenpairs(
+    const EigenJob* problem, const Results* results, Py_ssize_t item, bint single
+) noexcept nogil:
     cdef Py_ssize_t first, i, c, order = problem.order, count = problem.count
     cdef const double* found = problem.axes
     cdef char* axes = results.axes

@@ -1,6 +1,8 @@
 # Gathering strided or byte-swapped elements into a run that vectors can load.
 
-cdef inline void _gather(Py_ssize_t size, Py_ssize_t stride, const char* source, Py_ssize_t count, char* run) noexcept nogil:
+cdef inline void _gather(
+    Py_ssize_t size, Py_ssize_t stride, const char* source, Py_ssize_t count, char* run
+) noexcept nogil:
     cdef Py_ssize_t e
     for e in range(count):
         memcpy(run + e * size, source + e * stride, size)

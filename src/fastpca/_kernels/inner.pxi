@@ -65,7 +65,9 @@ cdef void _inner(int rows, const Inner* at, Ahead* ahead, real* out) noexcept no
         _inner_rows(rows, False, at, ahead, out)
 
 
-cdef void add_inner_products(const Panel* panel, Py_ssize_t depth, double gain, const Block* block, Ahead* ahead) noexcept nogil:
+cdef void add_inner_products(
+    const Panel* panel, Py_ssize_t depth, double gain, const Block* block, Ahead* ahead
+) noexcept nogil:
     cdef real sums[SQUARE * SQUARE + LANES]
     cdef Py_ssize_t i = 0, j, r, c, cols, rows = (block.cols - 1) % SQUARE + 1
     cdef Inner at

@@ -28,16 +28,15 @@ cdef void _gather_rows(
     """One lane, of any element type. Subtracting as they are read keeps the differences of large integers."""
     cdef Table table = points[0]
     cdef Py_ssize_t r, c, d = table.cols
-    cdef const char* column
-    cdef double shift, rest
-    for c in range(d if height else 0):
-        column = table.data + c * table.col_stride
-        first[c * BATCH] = shift = element(column + (members[0] if members != NULL else 0) * table.row_stride, table.kind)
-        rest = element_minus(column + (members[0] if members != NULL else 0) * table.row_stride, table.kind, shift)
+    cdef const char* source
+    cdef double shift = 0, rest = 0
+    for c in range(d):
         for r in range(height):
-            rows[(r * d + c) * LANES] = (
-                element_minus(column + (members[r] if members != NULL else r) * table.row_stride, table.kind, shift) - rest
-            )
+            source = table.data + c * table.col_stride + (members[r] if members != NULL else r) * table.row_stride
+            if r == 0:
+                first[c * BATCH] = shift = element(source, table.kind)
+                rest = element_minus(source, table.kind, shift)
+            rows[(r * d + c) * LANES] = element_minus(source, table.kind, shift) - rest
 
 
 cdef inline void _subtract_first_row(Py_ssize_t d, Py_ssize_t height, vec* rows, vec* first) noexcept nogil:

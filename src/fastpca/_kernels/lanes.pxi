@@ -23,7 +23,9 @@ cdef inline bint any_lane(mask where) noexcept nogil:
     return lane_sum(flag(where)) != 0
 
 
-cdef inline void _transpose_in(int kind, const char** sources, Py_ssize_t size, vec* out, Py_ssize_t step) noexcept nogil:
+cdef inline void _transpose_in(
+    int kind, const char** sources, Py_ssize_t size, vec* out, Py_ssize_t step
+) noexcept nogil:
     cdef vec square[LANES]
     cdef Py_ssize_t start, first, lane
     for start from 0 <= start < size by LANES:

@@ -22,7 +22,9 @@ cdef inline void _write_square(
                 put(out, (i + r) * d + j + c, (<double*>&row)[c], True)
 
 
-cdef inline void _write_mirrored(vec* square, char* out, Py_ssize_t d, Py_ssize_t i, Py_ssize_t j, bint single) noexcept nogil:
+cdef inline void _write_mirrored(
+    vec* square, char* out, Py_ssize_t d, Py_ssize_t i, Py_ssize_t j, bint single
+) noexcept nogil:
     cdef vec mirror[LANES]
     cdef Py_ssize_t r
     for r in range(LANES):

@@ -115,7 +115,8 @@ cdef int mix_rows(const ProductJob* job, Arena* arena) noexcept nogil:
         terms = first_block(job.terms, MIX_DEPTH)
         while terms.count:
             _read_mixes(job, terms, left)
-            at.right, at.depth = job.right.data + terms.start * at.stride + cols.start * job.right.col_stride, terms.count
+            at.right = job.right.data + terms.start * at.stride + cols.start * job.right.col_stride
+            at.depth = terms.count
             terms = next_block(job.terms, terms)
             tiles = (at.cols // STRIP + 1) * ((at.count - 1) // TILE_ROWS + 1)
             ahead = look_ahead(&job.right, terms, cols, tiles * at.depth * (BEAT // MIX_BEAT))

@@ -4,31 +4,61 @@
 
 cdef enum:
     NARROW_ROWS = 32 * LANES
-    NARROW_DEPTH = 8  # columns packed at a time
+    NARROW_VECTORS = 2 + 2 * (TILE_ROWS > 4)  # of rows that are summed side by side
+    NARROW_DEPTH = 8  # columns at a time
 
 
 cdef inline bint suits_narrow_product(const ProductJob* job) noexcept nogil:
     return job.cols.count <= NARROW and job.rows.count >= 2 * LANES and not read_by_rows(&job.left)
 
 
-cdef inline void _add_columns(
-    int outputs, const real* columns, const real* right, Span terms, Py_ssize_t rows, real* results, Ahead* ahead
+# Some columns of a block of rows, in place or packed, and what is still to be done to them.
+cdef struct Group:
+    const real* columns[NARROW_DEPTH]
+    real high[NARROW_DEPTH]
+    real low[NARROW_DEPTH]
+    real scale[NARROW_DEPTH]
+    const real* right
+    Py_ssize_t count
+
+
+cdef void _find_group(Group* group, const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
+    cdef Py_ssize_t c
+    cdef Column column
+    group.count = cols.count
+    for c in range(cols.count):
+        column = column_of(table, cols.start + c)
+        if column.kind == NATIVE and column.stride == sizeof(real) and rows.count == NARROW_ROWS:
+            group.columns[c] = <const real*>column.data + rows.start
+            group.high[c], group.low[c], group.scale[c] = frame.high[c], frame.low[c], frame.scale[c]
+        else:
+            copy_column(column, rows, frame_from(frame, c), panel)
+            group.columns[c], group.high[c], group.low[c], group.scale[c] = panel.data, 0, 0, 1
+            panel.data += panel.line_step
+
+
+cdef inline void _add_group(
+    int outputs, const Group* group, Py_ssize_t rows, bint first, real* results, Ahead* ahead
 ) noexcept nogil:
-    cdef vec sums[NARROW]
-    cdef vec column
-    cdef Py_ssize_t r, t, j
-    right += terms.start * LANES
-    for r from 0 <= r < rows by LANES:
-        if r % (4 * LANES) == 0:
-            fetch_ahead(ahead)
+    cdef vec sums[NARROW * NARROW_VECTORS]
+    cdef vec values[NARROW_VECTORS]
+    cdef vec weight
+    cdef Py_ssize_t r, c, j, v
+    for r from 0 <= r < rows by NARROW_VECTORS * LANES:
+        fetch_ahead(ahead)
         for j in range(outputs):
-            sums[j] = load(results + j * NARROW_ROWS + r) if terms.start else splat(0)
-        for t in range(terms.count):
-            column = load(columns + t * NARROW_ROWS + r)
+            for v in range(NARROW_VECTORS):
+                sums[j * NARROW_VECTORS + v] = splat(0) if first else load(results + j * NARROW_ROWS + r + v * LANES)
+        for c in range(group.count):
+            for v in range(NARROW_VECTORS):
+                values[v] = (load(group.columns[c] + r + v * LANES) - splat(group.high[c])) - splat(group.low[c])
             for j in range(outputs):
-                sums[j] = sums[j] + column * splat(right[t * LANES + j])
+                weight = splat(group.right[c * LANES + j] * group.scale[c])
+                for v in range(NARROW_VECTORS):
+                    sums[j * NARROW_VECTORS + v] = sums[j * NARROW_VECTORS + v] + values[v] * weight
         for j in range(outputs):
-            store(results + j * NARROW_ROWS + r, sums[j])
+            for v in range(NARROW_VECTORS):
+                store(results + j * NARROW_ROWS + r + v * LANES, sums[j * NARROW_VECTORS + v])
 
 
 cdef inline vec _interleave(int outputs, const ProductJob* job, Span rows, Frame restore, real* results) noexcept nogil:
@@ -74,13 +104,17 @@ cdef inline int _narrow_product(int outputs, const ProductJob* job, Arena* arena
     cdef Span terms, cols, all_terms = span(0, job.terms.count), rows = first_block(job.rows, NARROW_ROWS)
     cdef vec flaws = splat(0)
     cdef Ahead ahead
+    cdef Group group
+    cdef bint interleaved = stored_by_rows(&job.left)  # the processor prefetches separate columns well enough
+    cdef Py_ssize_t steps = NARROW_ROWS // (NARROW_VECTORS * LANES) * BEAT
     while rows.count:
         terms = first_block(all_terms, NARROW_DEPTH)
         while terms.count:
             cols = span(job.terms.start + terms.start, terms.count)
-            pack(&job.left, rows, cols, frame_from(left_frame, terms.start), left)
-            ahead = look_ahead(&job.left, next_block(job.rows, rows), cols, NARROW_ROWS // (4 * LANES) * BEAT)
-            _add_columns(outputs, left.data, right.data, terms, rows.count, results, &ahead)
+            _find_group(&group, &job.left, rows, cols, frame_from(left_frame, terms.start), left)
+            group.right = right.data + terms.start * LANES
+            ahead = look_ahead(&job.left, next_block(job.rows, rows), cols if interleaved else span(0, 0), steps)
+            _add_group(outputs, &group, rows.count, terms.start == 0, results, &ahead)
             terms = next_block(all_terms, terms)
         flaws = flaws + _interleave(outputs, job, rows, restore, results)
         rows = next_block(job.rows, rows)

@@ -1,26 +1,11 @@
-# Packing: copy a cache-sized block of a table into a panel, as ((x - high) - low) * scale.
+# Packing: copy a block of a table into a panel, as ((x - high) - low) * scale.
 #
-# This is the only place that knows element types, strides and dataframe columns. A panel is a set of
-# lines, each padded with zeros to whole vectors. Its lines are the block's rows, or its columns if the
-# panel is transposed. Lines are cut into strips of STRIP numbers: element e of line l is at
-#     data[e // STRIP * strip_step + l * line_step + e % STRIP].
-# After Goto and van de Geijn, "Anatomy of high-performance matrix multiplication" (2008).
+# Every element type, stride and dataframe column is absorbed here, so the tiles know nothing of them.
 
 cdef enum:
     NARROW = 2 + (LANES > 2) + (LANES > 4)  # a table of no more columns is read one column at a time
     ROW_GROUP = 16  # rows read side by side, a strip at a time
     STAGE = 4 * STRIP * 4  # length of the lines held on the stack while they are transposed
-
-# A Centering of some columns in the working precision, padded to whole vectors.
-cdef struct Frame:
-    real* high
-    real* low
-    real* scale
-
-cdef struct Panel:
-    real* data
-    Py_ssize_t line_step, strip_step
-    bint transposed
 
 # Evenly spaced lines of the source. Their elements are columns if `along_row`, else rows of one column.
 cdef struct Lines:
@@ -28,93 +13,6 @@ cdef struct Lines:
     Py_ssize_t count, length, line_stride, stride
     int kind
     bint along_row
-
-
-cdef inline Frame take_frame(Arena* arena, Py_ssize_t cols) noexcept nogil:
-    cdef Frame frame
-    frame.high = take_reals(arena, cols)
-    frame.low = take_reals(arena, cols)
-    frame.scale = take_reals(arena, cols)
-    return frame
-
-
-cdef inline Frame frame_from(Frame frame, Py_ssize_t col) noexcept nogil:
-    frame.high += col
-    frame.low += col
-    frame.scale += col
-    return frame
-
-
-cdef inline void set_shift(Frame frame, Py_ssize_t col, double anchor, double remainder, int kind) noexcept nogil:
-    cdef real high = <real>(anchor + remainder)
-    if is_wide_integer(kind):
-        high = <real>rint(high)
-    frame.high[col] = high
-    frame.low[col] = <real>((anchor - high) + remainder)
-
-
-cdef void fill_frame(Frame frame, const Table* table, const Centering* centering, Span cols) noexcept nogil:
-    cdef Py_ssize_t c
-    cdef const double* anchor = centering.anchor
-    cdef const double* remainder = centering.remainder
-    cdef int kind = table.kind
-    for c in range(vectors_in(cols.count)):
-        store(frame.high + c * LANES, splat(0))
-        store(frame.low + c * LANES, splat(0))
-        store(frame.scale + c * LANES, splat(1))
-    if centering.scale != NULL:
-        for c in range(cols.count):
-            frame.scale[c] = <real>centering.scale[cols.start + c]
-    if anchor == NULL:
-        return
-    if table.columns != NULL or is_wide_integer(kind):
-        for c in range(cols.start, cols.start + cols.count):
-            kind = column_of(table, c).kind
-            set_shift(frame, c - cols.start, anchor[c], remainder[c] if remainder != NULL else 0, kind)
-    elif remainder == NULL:
-        for c in range(cols.count):
-            set_shift(frame, c, anchor[cols.start + c], 0, NATIVE)
-    else:
-        for c in range(cols.count):
-            set_shift(frame, c, anchor[cols.start + c], remainder[cols.start + c], NATIVE)
-
-
-cdef void fill_result_frames(const ProductJob* job, Span cols, Frame right, Frame restore) noexcept nogil:
-    """The scale that is restored goes into the right table's frame."""
-    cdef Table plain
-    cdef Py_ssize_t c
-    plain.kind, plain.columns = NATIVE, NULL
-    fill_frame(right, &job.right, &job.right_centering, cols)
-    fill_frame(restore, &plain, &job.restore, cols)
-    for c from 0 <= c < cols.count by LANES:
-        store(right.scale + c, load(right.scale + c) * load(restore.scale + c))
-
-
-cdef inline Panel strip_panel(real* data, Py_ssize_t lines, Py_ssize_t length, bint transposed) noexcept nogil:
-    cdef Panel panel
-    panel.data = data
-    panel.line_step = min(<Py_ssize_t>STRIP, vectors_in(length) * LANES)
-    panel.strip_step = lines * panel.line_step
-    panel.transposed = transposed
-    return panel
-
-
-cdef inline Py_ssize_t strip_panel_size(Py_ssize_t lines, Py_ssize_t length) noexcept nogil:
-    # A tile at the edge reads a little past the last line.
-    return lines * (round_up(length, STRIP) if length > STRIP else round_up(length, LANES)) + STRIP
-
-
-cdef inline Panel plain_panel(real* data, Py_ssize_t line_step, bint transposed) noexcept nogil:
-    cdef Panel panel
-    panel.data = data
-    panel.line_step = line_step
-    panel.strip_step = STRIP
-    panel.transposed = transposed
-    return panel
-
-
-cdef inline real* panel_at(const Panel* panel, size_t position) noexcept nogil:
-    return panel.data + position // STRIP * panel.strip_step + position % STRIP
 
 
 cdef void _copy_elements(const Lines* lines, Frame frame, Panel panel, Span which, Py_ssize_t start) noexcept nogil:
@@ -202,19 +100,18 @@ cdef void _copy_gathered(const Lines* lines, Frame frame, Panel panel) noexcept 
     cdef double run[STAGE + LANES]
     cdef Lines part = lines[0]
     cdef Panel target = panel
+    cdef const char* source
     cdef Py_ssize_t start, line
     cdef Span some, whole = span(0, lines.count)
     part.data, part.kind, part.stride = <char*>run, lines.kind & ~SWAPPED, kind_size(lines.kind)
     for start from 0 <= start < lines.length by STAGE:
         part.length = min(lines.length - start, <Py_ssize_t>STAGE)
         part.line_stride = part.length * part.stride
-        some = first_block(whole, STAGE // <unsigned int>part.length)
+        some = first_block(whole, STAGE // part.length if lines.count > 1 else 1)
         while some.count:
             for line in range(some.count):
-                gather(
-                    lines.kind, lines.stride, lines.data + (some.start + line) * lines.line_stride + start * lines.stride,
-                    part.length, <char*>run + line * part.line_stride,
-                )
+                source = lines.data + (some.start + line) * lines.line_stride + start * lines.stride
+                gather(lines.kind, lines.stride, source, part.length, <char*>run + line * part.line_stride)
             part.count, target.data = some.count, panel_at(&panel, start) + some.start * panel.line_step
             copy_lines(&part, frame_from(frame, start if lines.along_row else 0), target)
             some = next_block(whole, some)

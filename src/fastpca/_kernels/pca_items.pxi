@@ -110,7 +110,8 @@ cdef inline void _weigh_group(Py_ssize_t d, BatchResults* lanes, int g, vec tota
         doubted = doubted | (counts & after_noise) | greater(variance, limit)
         after_noise = after_noise | ~counts
     if batch.count < d:
-        doubted = doubted | (after_noise & greater(batch.values[batch.count * GROUPS + g], batch.error[g] + least_floor))
+        counts = greater(batch.values[batch.count * GROUPS + g], batch.error[g] + least_floor)
+        doubted = doubted | (counts & after_noise)
     batch.doubt[g] = batch.doubt[g] + flag(doubted)
 
 
@@ -118,6 +119,7 @@ cdef inline void _weigh_batch(Py_ssize_t d, BatchResults* lanes) noexcept nogil:
     cdef vec totals[GROUPS]
     cdef vec least_floors[GROUPS]
     cdef vec variance, floor
+    cdef mask lower
     cdef Py_ssize_t g, c
     for g in range(lanes.batch.groups):
         totals[g], least_floors[g] = splat(0), splat(INFINITY)
@@ -126,7 +128,8 @@ cdef inline void _weigh_batch(Py_ssize_t d, BatchResults* lanes) noexcept nogil:
             totals[g] = totals[g] + variance
             floor = lanes.floors[c * GROUPS + g] + variance * splat(_one_pass_error(d))
             lanes.floors[c * GROUPS + g] = floor
-            least_floors[g] = choose(greater(variance, splat(0)) & greater(least_floors[g], floor), floor, least_floors[g])
+            lower = greater(variance, splat(0)) & greater(least_floors[g], floor)
+            least_floors[g] = choose(lower, floor, least_floors[g])
     solve_batch(&lanes.batch)
     for g in range(lanes.batch.groups):
         _weigh_group(d, lanes, g, totals[g], least_floors[g])

@@ -10,7 +10,7 @@ cdef enum:
     WIDEST_PANEL = 384 << SINGLE  # columns; the left table is packed once for each such panel
     LONGEST_DEPTH = 1024
     STREAMED_DEPTH = 48  # when few rows pass by it, the right table is what comes from memory
-    TALL_TILE = 2 * TILE_ROWS  # a one-vector tile needs more rows to keep the multipliers busy
+    FEW_ROWS = 8 * TILE_ROWS
 
 # Where a block of results goes, and the two parts of the mean that is added to it.
 cdef struct Target:
@@ -21,76 +21,96 @@ cdef struct Target:
     bint accumulate
 
 
-cdef inline vec _finish_row(int vectors, const vec* sums, const Target* to, real* out, Py_ssize_t j) noexcept nogil:
+cdef inline vec _finish_row(
+    int vectors, bint accumulate, const vec* sums, const Target* to, real* out, Py_ssize_t j
+) noexcept nogil:
     cdef Py_ssize_t v, count
     cdef vec value, total = splat(0)
     for v in range(vectors):
         count = min(to.cols - j - v * LANES, <Py_ssize_t>LANES) if v == vectors - 1 else LANES
-        value = sums[v]
-        if to.accumulate:
-            value = value + load_first(out + v * LANES, count)
+        value = sums[v] + load_first(out + v * LANES, count) if accumulate else sums[v]
         value = (value + load(to.low + j + v * LANES)) + load(to.high + j + v * LANES)
         store_first(out + v * LANES, value, count)
         total = total + value if v else value
     return total
 
 
-cdef inline vec _product_tile(
-    int rows, int vectors, const Operands* operands, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j
+cdef inline vec _finish_tile(
+    int vectors, bint plain, const vec* sums, const Target* target, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
-    """Returns a sum of the results."""
-    cdef vec sums[TILE_VECTORS]
-    cdef vec totals[2]
-    cdef int r, v
-    tile(rows, vectors, operands[0], ahead, sums)
+    """A `plain` tile has all its rows, and nothing to add to. Returns a sum of the results."""
     cdef Target to = target[0]
     cdef char* out = to.out + i * to.stride + j * sizeof(real)
+    cdef vec totals[2]
+    cdef int r, v
     totals[0] = totals[1] = splat(0)
-    for r in range(rows):
-        if i + r < to.rows:
-            totals[r % 2] = totals[r % 2] + _finish_row(vectors, sums + r * vectors, &to, <real*>out, j)
-            for v in range(vectors):
+    for r in range(TILE_ROWS):
+        if plain or i + r < to.rows:
+            totals[r % 2] = totals[r % 2] + _finish_row(
+                vectors, to.accumulate and not plain, sums + r * vectors, &to, <real*>out, j
+            )
+            for v in range(vectors if vectors == STRIP_VECTORS else 0):
                 if v * sizeof(vec) % CACHE_LINE == 0:
-                    prefetch(out + 2 * rows * to.stride + v * sizeof(vec))
+                    prefetch(out + 2 * TILE_ROWS * to.stride + v * sizeof(vec))
             out += to.stride
     return totals[0] + totals[1]
 
 
-# Each shape is a function of its own, so that nothing else competes for the registers.
+cdef inline vec _product_tiles(
+    int vectors, Operands at, Ahead* ahead, const Target* target, Span rows, Py_ssize_t j
+) noexcept nogil:
+    """Returns zeros, or NaN if a result is not finite."""
+    cdef vec sums[TILE_VECTORS]
+    cdef vec flaws = splat(0)
+    cdef Py_ssize_t i
+    for i from rows.start <= i < rows.start + rows.count by TILE_ROWS:
+        tile(TILE_ROWS, vectors, at, ahead, sums)
+        if i + TILE_ROWS <= target.rows and not target.accumulate:
+            flaws = flaws + splat(0) * _finish_tile(vectors, True, sums, target, i, j)
+        else:
+            flaws = flaws + splat(0) * _finish_tile(vectors, False, sums, target, i, j)
+        at.left += TILE_ROWS * at.left_row_step
+    return flaws
+
+
+# Each width is a function of its own, so that nothing else competes for the registers.
 cdef vec _wide_tile(const Operands* at, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    return _product_tile(TILE_ROWS, 3, at, ahead, target, i, j)
+    return _product_tiles(3, at[0], ahead, target, span(i, 1), j)
 
 
-cdef vec _pair_tile(const Operands* at, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    return _product_tile(TILE_ROWS, 2, at, ahead, target, i, j)
+cdef vec _pair_tiles(const Operands* at, Ahead* ahead, const Target* target, Span rows, Py_ssize_t j) noexcept nogil:
+    return _product_tiles(2, at[0], ahead, target, rows, j)
 
 
-cdef vec _tall_tile(const Operands* at, Ahead* ahead, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    return _product_tile(TALL_TILE, 1, at, ahead, target, i, j)
+cdef vec _thin_tiles(const Operands* at, Ahead* ahead, const Target* target, Span rows, Py_ssize_t j) noexcept nogil:
+    return _product_tiles(1, at[0], ahead, target, rows, j)
 
 
 cdef bint _multiply_panels(
     const Panel* left, const Panel* right, Py_ssize_t depth, const Target* target, Ahead* ahead
 ) noexcept nogil:
     cdef Operands at
-    cdef Py_ssize_t i, j, vectors
+    cdef Py_ssize_t j, vectors
     cdef vec flaws = splat(0)
+    cdef Span whole = span(0, target.rows)
+    cdef Span rows = first_block(whole, TILE_ROWS if target.cols > 2 * LANES else whole.count)
     at.left_row_step = 1 if left.transposed else left.line_step
     at.left_step = left.line_step if left.transposed else 1
     at.right_step = right.line_step
     at.depth = depth
-    for i from 0 <= i < target.rows by TILE_ROWS:
-        at.left = left.data + i * at.left_row_step
+    while rows.count:
+        at.left = left.data + rows.start * at.left_row_step
         at.right = right.data
         for j from 0 <= j < target.cols by STRIP:
             vectors = vectors_in(target.cols - j)
             if vectors >= 3:
-                flaws = flaws + splat(0) * _wide_tile(&at, ahead, target, i, j)
+                flaws = flaws + _wide_tile(&at, ahead, target, rows.start, j)
             elif vectors == 2:
-                flaws = flaws + splat(0) * _pair_tile(&at, ahead, target, i, j)
-            elif i % TALL_TILE == 0:
-                flaws = flaws + splat(0) * _tall_tile(&at, ahead, target, i, j)
+                flaws = flaws + _pair_tiles(&at, ahead, target, rows, j)
+            else:
+                flaws = flaws + _thin_tiles(&at, ahead, target, rows, j)
             at.right += right.strip_step
+        rows = next_block(whole, rows)
     return lane_sum(flaws) == 0
 
 
@@ -103,20 +123,20 @@ cdef Blocking _choose_blocking(const ProductJob* job) noexcept nogil:
     cdef bint by_rows = read_by_rows(&job.left)
     size.cols = even_share(job.cols.count, WIDEST_PANEL, STRIP)
     cdef Py_ssize_t most = <Py_ssize_t>(RIGHT_PANEL_BYTES // sizeof(vec)) // vectors_in(size.cols)
-    if job.rows.count <= 4 * TALL_TILE and read_by_rows(&job.right):
+    if job.rows.count <= FEW_ROWS and read_by_rows(&job.right):
         most = STREAMED_DEPTH
     # Column-major blocks are tall and shallow, so that each column is read in a long run.
     size.depth = even_share(job.terms.count, min(most, <Py_ssize_t>(LONGEST_DEPTH if by_rows else 64)), LANES)
     size.rows = <Py_ssize_t>(LEFT_PANEL_BYTES // sizeof(vec)) // vectors_in(size.depth)
-    size.rows = round_up(size.rows if by_rows else max(size.rows, <Py_ssize_t>(1024 // sizeof(real))), TALL_TILE)
-    size.rows = job.rows.count if job.rows.count <= 4 * TALL_TILE else min(size.rows, job.rows.count)
+    size.rows = round_up(size.rows if by_rows else max(size.rows, <Py_ssize_t>(1024 // sizeof(real))), TILE_ROWS)
+    size.rows = job.rows.count if job.rows.count <= FEW_ROWS else min(size.rows, job.rows.count)
     return size
 
 
 cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef Blocking size = _choose_blocking(job)
     cdef bint by_rows = read_by_rows(&job.left)
-    cdef Py_ssize_t padded_rows = round_up(size.rows, TALL_TILE)
+    cdef Py_ssize_t padded_rows = round_up(size.rows, TILE_ROWS)
     # An odd number of cache lines between lines keeps them out of each other's cache sets.
     cdef Py_ssize_t line_step = round_up(size.depth if by_rows else padded_rows, LANES)
     if line_step * sizeof(real) % (8 * CACHE_LINE) == 0:
@@ -153,9 +173,7 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
             target.high = target.low = zeros
             if next_block(whole, inner).count == 0:
                 target.high, target.low = restore.high, restore.low
-            steps = round_up(inner.count, BEAT) * (padded_rows // TALL_TILE)
-            if cols.count > LANES:
-                steps *= 2 * ((cols.count + STRIP - 1) // STRIP)
+            steps = round_up(inner.count, BEAT) * (padded_rows // TILE_ROWS) * ((cols.count + STRIP - 1) // STRIP)
             rows = first_block(job.rows, size.rows)
             while rows.count:
                 pack(&job.left, rows, inner, left_frame, left)

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from fastpca._core.blocks import Block
 from fastpca._core.tables import as_array, is_single
 from fastpca._sources.base import Source
-
-T = TypeVar("T")
-
-_ONE_BLOCK = 1 << 16  # elements; a table this small skips the bookkeeping of blocks
 
 
 def check_table_shape(shape: tuple[int, ...], name: str = "X") -> None:
@@ -40,18 +35,6 @@ class ArraySource(Source):
     def memory(self) -> tuple[Any, ...]:
         return (self.array,)
 
-    def reduce(
-        self,
-        task: Callable[[Block, np.ndarray | None], T],
-        combine: Callable[[T, T], T],
-        width: int,
-        held: int = 0,
-        drop_unweighted: bool = False,
-    ) -> T:
-        if self.array.size <= _ONE_BLOCK and not (self.progress or drop_unweighted):
-            return task(self.array, self.weights)
-        return super().reduce(task, combine, width, held, drop_unweighted)
-
 
 class MaskedSource(ArraySource):
     """Masked cells are read as NaN, so they are errors except in rows of weight zero."""
@@ -67,8 +50,6 @@ class MaskedSource(ArraySource):
         if self.weights is not None:
             mask = mask & (self.weights[rows] != 0)[:, None]
         return as_array(np.ma.array(block, mask=mask), "X")
-
-    reduce = Source.reduce
 
 
 class DiskSource(Source):

@@ -1,0 +1,9 @@
+from typing import Any
+
+import numpy as np
+
+from fastpca._core.tally import Scaling, Tally
+
+def small_tally(X: Any, earlier: Tally | None) -> Tally | None: ...
+def small_covariance(X: Any, ddof: float, correlation: bool) -> np.ndarray | None: ...
+def small_solution(X: Any, settings: tuple[Any, ...]) -> tuple[Scaling, np.ndarray, np.ndarray, float, str] | None: ...

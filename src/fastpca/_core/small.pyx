@@ -1,0 +1,69 @@
+"""Small arrays in one call, because for them the Python steps of a route cost more than its arithmetic.
+
+Each function returns None for what it does not cover, errors included, and the caller then takes the full route.
+"""
+
+cimport numpy as cnp
+
+from fastpca._core.eigen cimport eigenpairs
+from fastpca._core.many cimport covariance_stack
+from fastpca._core.scatter cimport dense_tally
+from fastpca._core.spectrum cimport first_unresolved, rest_is_resolved, settle
+from fastpca._core.tables cimport check_ddof, doubles, is_single, kind_of
+from fastpca._core.tally cimport Scaling, Tally
+from fastpca._kernels.interface cimport enough_rows
+
+cnp.import_array()
+
+cdef enum:
+    SMALL_ELEMENTS = 1 << 17
+    SMALL_PRODUCTS = 1_000_000  # up to here one serial float64 call beats planning threads
+    SMALL_COLUMNS = 48  # with more rows than columns, no other route is faster up to here
+
+
+cdef inline bint _is_small(X, int least_ndim) noexcept:
+    return (
+        cnp.PyArray_CheckExact(X) and least_ndim <= cnp.PyArray_NDIM(X) <= 2
+        and 0 < cnp.PyArray_SIZE(X) <= SMALL_ELEMENTS and kind_of(X) >= 0
+    )
+
+
+def small_tally(X, Tally earlier):
+    """The moments of a table or row that has the columns of `earlier`."""
+    if earlier is None or not _is_small(X, 1) or cnp.PyArray_DIM(X, cnp.PyArray_NDIM(X) - 1) != earlier.moments.d:
+        return None
+    return dense_tally(X if cnp.PyArray_NDIM(X) == 2 else X[None], None)
+
+
+def small_covariance(X, ddof, bint correlation):
+    if not _is_small(X, 2):
+        return None
+    cdef Py_ssize_t d = cnp.PyArray_DIM(X, 1)
+    if cnp.PyArray_SIZE(X) * (d + 16) > SMALL_PRODUCTS:
+        return None
+    return covariance_stack(X, None, check_ddof(ddof), correlation)
+
+
+def small_solution(X, settings):
+    """The fields of the covariance route's `Solution`, if its first answer needs no more work."""
+    n_components, standardize, _, center, ddof, solver = <tuple>settings
+    if not _is_small(X, 2) or solver != "auto" or not (n_components is None or type(n_components) is int):
+        return None
+    cdef Py_ssize_t i, n = cnp.PyArray_DIM(X, 0), d = cnp.PyArray_DIM(X, 1)
+    if not d <= min(n - 1, <Py_ssize_t>SMALL_COLUMNS) or (n_components or 0) > d or not enough_rows(n, ddof):
+        return None
+    cdef Py_ssize_t count = n_components or d
+    cdef Tally tally = dense_tally(X, None, False, True)
+    cdef Scaling scaling = Scaling.__new__(Scaling, tally, n - <double>ddof, is_single(X), center, standardize)
+    if scaling.constant_count:
+        return None
+    values, axes, error = eigenpairs(scaling.matrix(), count, scaling.units.eps)
+    if first_unresolved(scaling, values, axes, error, count) < count:
+        return None
+    if count < d and not rest_is_resolved(scaling, values, count, tally.product_error):
+        return None
+    settle(scaling, values, axes, tally.product_error, error)
+    cdef double kept = 0
+    for i in range(count):
+        kept += doubles(values)[i]
+    return scaling, values, axes, scaling.total - kept if count < d else 0.0, "covariance"
