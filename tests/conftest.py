@@ -34,3 +34,10 @@ def run_python():
         return result.stdout.strip()
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def sparse_stays_sparse(monkeypatch):
+    """Tiny sparse matrices are read as arrays, which would leave the sparse kernels untested on hard inputs."""
+    monkeypatch.setattr("fastpca._sources.sparse._TINY", 0)
+    monkeypatch.setattr("fastpca._sources.sparse._FEW_ROWS", 0)

@@ -29,6 +29,12 @@ CALLS = {
 }
 
 
+@pytest.fixture(autouse=True, params=["kept sparse", "as by default"])
+def reading(request, sparse_stays_sparse, monkeypatch):
+    if request.param == "as by default":
+        monkeypatch.undo()
+
+
 def assert_as_dense(matrix, dense=X, limit=1e-10):
     for name, call in CALLS.items():
         found, expected = call(matrix), call(dense)
@@ -73,6 +79,44 @@ def test_duplicate_and_unsorted_entries_are_summed_in_a_copy(form, rng):
 def test_one_sparse_row():
     model = PCA(3).fit(X)
     assert_allclose(model.transform(sparse.csr_array(X[7:8])), model.transform(X[7:8]))
+    if (row := sparse.coo_array(X[7])).ndim == 1:  # from SciPy 1.13
+        assert_allclose(model.transform(row), model.transform(X[7]), strict=True)
+
+
+@both_precisions
+@pytest.mark.parametrize("shape", [(3000, 40), (9, 3000)])
+@pytest.mark.parametrize("full", [False, True])
+def test_scores_of_every_width_and_layout(dtype, shape, full, rng):
+    dense = (rng.standard_normal(shape) * (rng.random(shape) < 0.04)).astype(dtype)
+    dense[:, 1] += 5 * full
+    matrix, mean = sparse.csr_array(dense), dense.mean(axis=0, dtype=float)
+    for k in [*range(35), 56, 64, 71, 105]:
+        components = rng.standard_normal((k, shape[1])).astype(dtype, order="CF"[k % 2])
+        expected, limit = (dense - mean) @ components.T, 1e3 * np.finfo(dtype).eps
+        padded = np.full((shape[0] + 1, k), 7, dtype)
+        for out in (None, padded[:-1], np.empty((shape[0], k), order="F")):
+            assert_allclose(fastpca.project(matrix, components, mean, out=out), expected, rtol=limit, atol=limit)
+        assert (padded[-1] == 7).all()
+
+
+def test_scores_that_overflow_are_reported():
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        scores = fastpca.project(sparse.csr_array(np.diag(np.float32([1e30, 1]))), [[1e30, 1.0]])
+    assert_array_equal(scores, [[np.inf], [1]])
+
+
+@pytest.mark.parametrize("mean", [None, X[3]])
+def test_a_bad_component_is_named_even_where_nothing_is_stored(mean):
+    components = X[:2].copy()
+    components[1, 3] = np.nan
+    with pytest.raises(ValueError, match=r"components .* row 1, column 3"):
+        fastpca.project(sparse.csr_array(X[:5]), components, mean)
+
+
+@pytest.mark.parametrize("fill", [0.02, 0.5])
+def test_wide_matrices(fill, rng):
+    dense = rng.standard_normal((30, 40_000)) * (rng.random((30, 40_000)) < fill)
+    oracle.assert_model(PCA(4, solver="gram").fit(sparse.coo_array(dense)), oracle.by_svd(dense))
 
 
 @both_precisions
@@ -155,5 +199,12 @@ def test_malformed_compressed_matrices(form, part, damage):
 def test_malformed_coordinates(part, index):
     matrix = sparse.coo_array(B)
     getattr(matrix, part)[0] = index
+    with pytest.raises(ValueError, match="malformed"):
+        fastpca.covariance(matrix)
+
+
+def test_coordinates_and_values_of_different_lengths():
+    matrix = sparse.coo_array(B)
+    matrix.data = matrix.data[:-1]
     with pytest.raises(ValueError, match="malformed"):
         fastpca.covariance(matrix)

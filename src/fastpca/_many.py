@@ -14,6 +14,7 @@ from fastpca._core import many
 from fastpca._core.errors import BadValueError, check_memory
 from fastpca._core.tables import as_array
 from fastpca._sources import Source, as_table_or_source, is_sparse, names_of, unframed
+from fastpca._sources.sparse import tidy_rows
 from fastpca._sources.dense import check_table_shape
 
 if TYPE_CHECKING:
@@ -97,14 +98,11 @@ def local_pca(
     """
     table, offsets = _whole_table(points, "points", invalid), None
     if is_sparse(neighbors):
-        from fastpca._sources.sparse import checked_csr
-
         if neighbors.ndim != 2 or neighbors.shape[1] != len(table):
             raise ValueError(
                 f"neighbors must have a column for each of {len(table)} points, not shape {neighbors.shape}"
             )
-        graph = checked_csr(neighbors, "neighbors")
-        indices, offsets = graph.indices, graph.indptr
+        offsets, indices, _ = tidy_rows(neighbors, neighbors.shape, "neighbors")
     else:
         indices = as_array(neighbors, "neighbors")
         if indices.dtype.kind not in "iu":

@@ -9,15 +9,13 @@ import numpy as np
 
 from fastpca._core import products
 from fastpca._core.affine import Affine
-from fastpca._core.errors import check_finite
+from fastpca._core.errors import check_finite, warn_overflow
 from fastpca._core.scatter import dense_gram, dense_tally
 from fastpca._core.sparse import Centering, SparseRows
 from fastpca._core.tables import Columns, is_single
 from fastpca._core.tally import Tally
 
 Block = np.ndarray | Columns | SparseRows
-
-_SPARSE_SCORES = 1 << 20  # float64 scores held at a time
 
 
 def gives_float32(block: Block) -> bool:
@@ -81,12 +79,8 @@ def apply(affine: Affine, block: Block, out: np.ndarray | None) -> np.ndarray:
     affine.check_width(block.shape[1])
     if out is None:
         out = np.empty((block.shape[0], affine.outputs), np.float32 if block.single else np.float64)
-    step = max(_SPARSE_SCORES // max(affine.outputs, 1), block.shape[1])
-    for start in range(0, len(out) if out.size else 0, step):
-        with np.errstate(invalid="ignore"):
-            result = block[start : start + step].times(affine.centering or (None, None, None), affine.components)
-        if not np.isfinite(result).all():
-            block.check_finite("X")
-            affine.check_operands()
-        out[start : start + step] = result if affine.gain is None else result * affine.gain
+    if not block.write_scores(affine.centering or (None, None, None), affine.components, affine.gain, out):
+        block.check_finite("X")
+        affine.check_operands()
+        warn_overflow("project")
     return out

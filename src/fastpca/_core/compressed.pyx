@@ -1,15 +1,24 @@
-"""Runs the sparse kernels over checked compressed rows, cut into tasks by their shape alone."""
+"""Runs the sparse kernels over tidy compressed rows, cut into tasks by their shape alone.
+
+Y stands for the rows centred implicitly: (x - mean) * scale, where either array may be None.
+"""
 
 import numpy as np
 
 from fastpca._core.threads import spread
 
+cimport cython
 cimport numpy as cnp
 from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from fastpca._core.dispatch cimport call, share, solvers, task_count
-from fastpca._core.tables cimport doubles, new_array, new_matrix
-from fastpca._kernels.interface cimport Kernel, SparseJob, span
+from fastpca._core.products cimport plain_job, run_product
+from fastpca._core.tables cimport centering_of, doubles, kind_of, new_array, new_matrix, new_vector, table_of
+from fastpca._kernels.interface cimport (
+    F32, F64, OK, Centering, Kernel, ProductJob, SparseJob, Table, span, transposed,
+)
 
 cnp.import_array()
 
@@ -17,14 +26,16 @@ cdef enum:
     MOST_PARTS = 8
     PARTS_BYTES = 64 * 1024 * 1024
     LANE_MULTIPLE = 8  # dense operands are padded to whole vectors of any build
+    SAMPLED_ROWS = 128  # their counts fit a byte
 
 
 cdef class _Plan:
     cdef SparseJob job
     cdef Kernel kernel
     cdef Py_ssize_t tasks, part_size
+    cdef double nanoseconds
     cdef bint by_bands
-    cdef object operands  # kept alive for the tasks
+    cdef list operands  # kept alive for the tasks
 
     def __call__(self, Py_ssize_t task):
         cdef SparseJob job = self.job
@@ -37,96 +48,239 @@ cdef class _Plan:
         else:
             job.rows = share(job.rows.count, self.tasks, task, 1)
             job.out += task * self.part_size
-        call(self.kernel, &job, 1e9)
+        return call(self.kernel, &job, self.nanoseconds)
+
+    cdef int run(self, cnp.ndarray out, Py_ssize_t tasks) except -1:
+        self.job.out, self.tasks = _aligned(out) if self.part_size else doubles(out), tasks
+        self.operands.append(out)
+        return self(0) if tasks == 1 else max(spread(self, tasks))
 
 
-cdef cnp.ndarray _aligned_zeros(Py_ssize_t rows, Py_ssize_t width):
-    """Rows that start on a cache line are read with the fewest of them."""
-    cdef cnp.npy_intp size = rows * width + LANE_MULTIPLE
-    storage = new_array(1, &size, False, True)
-    cdef Py_ssize_t skip = (-<size_t>doubles(storage)) % 64 // 8
-    return storage[skip : skip + rows * width].reshape(rows, width)
+cdef inline Py_ssize_t _padded(Py_ssize_t width) noexcept:
+    return (width + LANE_MULTIPLE - 1) // LANE_MULTIPLE * LANE_MULTIPLE
 
 
-cdef cnp.ndarray _padded(matrix, last_row=0):
-    rows, width = matrix.shape
-    padded = _aligned_zeros(rows + 1, (width + LANE_MULTIPLE - 1) // LANE_MULTIPLE * LANE_MULTIPLE)
-    padded[:rows, :width], padded[rows, :width] = matrix, last_row
-    return padded
+cdef cnp.ndarray _storage(Py_ssize_t size, bint zeroed):
+    """For `size` numbers from `_aligned` on. Rows that start on a cache line are read with the fewest of them."""
+    cdef cnp.npy_intp length = size + LANE_MULTIPLE
+    return new_array(1, &length, False, zeroed)
+
+
+cdef inline double* _aligned(cnp.ndarray storage) noexcept:
+    return doubles(storage) + (-<size_t>doubles(storage)) % 64 // 8
+
+
+cdef inline Py_ssize_t _at(const void* indices, bint wide, Py_ssize_t place) noexcept:
+    return (<const int64_t*>indices)[place] if wide else (<const int32_t*>indices)[place]
+
+
+cdef void _pad_rows(
+    const cython.floating* data, Table table, const double* scale, const unsigned char* used, double* out
+) noexcept:
+    """The rows that are `used`, times their scales. It goes by strips, which suits either layout of the table."""
+    cdef Py_ssize_t r, j, first, count, width = _padded(table.cols)
+    cdef Py_ssize_t row_step = table.row_stride // <Py_ssize_t>sizeof(data[0])
+    cdef Py_ssize_t step = table.col_stride // <Py_ssize_t>sizeof(data[0])
+    cdef const cython.floating* source
+    cdef double* target
+    cdef double factor
+    for first in range(0, table.cols, LANE_MULTIPLE):
+        count = table.cols - first
+        for r in range(table.rows):
+            if used != NULL and not used[r]:
+                continue
+            source, target = data + r * row_step + first * step, out + r * width + first
+            factor = 1 if scale == NULL else scale[r]
+            if count >= LANE_MULTIPLE:
+                for j in range(LANE_MULTIPLE):
+                    target[j] = source[j * step] * factor
+            else:
+                for j in range(LANE_MULTIPLE):
+                    target[j] = source[j * step] * factor if j < count else 0
+
+
+cdef cnp.ndarray _floats(cnp.ndarray array):
+    if kind_of(array) in (F32, F64) and cnp.PyArray_ISALIGNED(array):
+        return array
+    return array.astype(np.float64)
+
+
+cdef cnp.ndarray _operand(Table table, const double* scale, const unsigned char* used):
+    """Storage for the padded rows of a table of `_floats`, and for two more."""
+    cdef cnp.ndarray storage = _storage((table.rows + 2) * _padded(table.cols), False)
+    if table.kind == F32:
+        _pad_rows(<const float*>table.data, table, scale, used, _aligned(storage))
+    else:
+        _pad_rows(<const double*>table.data, table, scale, used, _aligned(storage))
+    return storage
 
 
 cdef class Compressed:
-    """Rows whose offsets and indices are known to be in range.
+    """Rows made of tidy arrays, as entries.pyx defines them. Weights are contiguous float64, or None."""
 
-    The arrays are contiguous: offsets and indices both int32 or both int64, and values float32 or float64.
-    Offsets need not start at 0. Weights are contiguous float64, or None.
-    """
-
+    cdef readonly cnp.ndarray offsets, indices, values
+    cdef readonly tuple shape
+    cdef readonly Py_ssize_t count
+    cdef readonly bint single
+    cdef cnp.ndarray floats  # the values as the kernels read them, made on first use
     cdef SparseJob job
-    cdef tuple arrays
-    cdef readonly Py_ssize_t entries
 
     def __cinit__(self, cnp.ndarray offsets, cnp.ndarray indices, cnp.ndarray values, Py_ssize_t d):
-        self.arrays = (offsets, indices, values)
+        self.offsets, self.indices, self.values = offsets, indices, values
         self.job.offsets, self.job.indices = cnp.PyArray_DATA(offsets), cnp.PyArray_DATA(indices)
-        self.job.values = cnp.PyArray_DATA(values)
-        self.job.wide, self.job.single = cnp.PyArray_ITEMSIZE(indices) == 8, cnp.PyArray_ITEMSIZE(values) == 4
-        self.job.d, self.job.rows = d, span(0, len(offsets) - 1)
-        self.entries = offsets[len(offsets) - 1] - offsets[0]
+        self.job.wide = cnp.PyArray_ITEMSIZE(indices) == 8
+        self.job.single = self.single = kind_of(values) == F32
+        self.job.d, self.job.rows = d, span(0, cnp.PyArray_DIM(offsets, 0) - 1)
+        self.shape, self.count = (self.job.rows.count, d), cnp.PyArray_DIM(values, 0)
 
-    cdef _Plan plan(self, Kernel kernel, cnp.ndarray operand, cnp.ndarray weights):
-        cdef _Plan plan = _Plan()
-        plan.job, plan.kernel, plan.operands = self.job, kernel, [self, operand, weights]
+    cdef _Plan plan(self, Kernel kernel, cnp.ndarray weights):
+        cdef _Plan plan = _Plan.__new__(_Plan)
+        if self.floats is None:
+            self.floats = _floats(self.values)
+            self.job.values = cnp.PyArray_DATA(self.floats)
+        plan.job, plan.kernel, plan.operands = self.job, kernel, [self, weights]
         plan.job.weights = NULL if weights is None else doubles(weights)
-        if operand is not None:
-            plan.job.operand, plan.job.width = doubles(operand), cnp.PyArray_DIM(operand, cnp.PyArray_NDIM(operand) - 1)
         return plan
 
-    cdef run(self, _Plan plan, cnp.ndarray out, Py_ssize_t tasks):
-        plan.job.out, plan.tasks = doubles(out), tasks
-        plan.operands.append(out)
-        spread(plan, tasks)
-        return out
+    cdef _Plan product_plan(self, Kernel kernel, cnp.ndarray operand, Py_ssize_t outputs, cnp.ndarray weights):
+        cdef _Plan plan = self.plan(kernel, weights)
+        plan.operands.append(operand)
+        plan.job.operand, plan.job.width, plan.job.cols = _aligned(operand), _padded(outputs), span(0, outputs)
+        return plan
 
-    cdef run_in_parts(self, _Plan plan, Py_ssize_t width):
-        plan.part_size = (self.job.d + 1) * width
+    cdef cnp.ndarray basis(self, cnp.ndarray axes, Centering centering, cnp.ndarray gain):
+        """The operand that projects onto `axes`: a row for each column, then the mean's share, then the gains."""
+        axes = _floats(axes)
+        cdef Table table = transposed(table_of(axes))
+        cdef Py_ssize_t i, d = self.job.d, width = _padded(table.cols)
+        if table.rows != d:
+            raise ValueError("the shapes of a product do not match")
+        cdef unsigned char* used = NULL
+        if self.count < d:
+            marks = bytearray(d)
+            used = marks
+            for i in range(self.count):
+                used[_at(self.job.indices, self.job.wide, i)] = True
+        cdef cnp.ndarray operand = _operand(table, centering.scale, used), shift = new_vector(d)
+        cdef double* last = _aligned(operand) + d * width
+        for i in range(width):
+            last[i], last[width + i] = 0, 1 if gain is None or i >= table.cols else doubles(gain)[i]
+        for i in range(d):
+            doubles(shift)[i] = 0 if centering.anchor == NULL else -centering.anchor[i]
+            if centering.scale != NULL:
+                doubles(shift)[i] *= centering.scale[i]
+        cdef ProductJob job = plain_job(table_of(shift), table, <char*>last, width * sizeof(double))
+        if table.cols:
+            run_product(&job, False, (shift, axes, operand))
+        return operand
+
+    cdef cnp.ndarray run_in_parts(self, _Plan plan, Py_ssize_t width):
+        """Storage that holds a (d + 1) x width sum for each of `plan.tasks` parts of the rows."""
+        plan.part_size, plan.nanoseconds = (self.job.d + 1) * width, self.count * (1 + 0.15 * width)
         cdef Py_ssize_t most = min(<Py_ssize_t>MOST_PARTS, max(PARTS_BYTES // (8 * plan.part_size + 1), 2))
-        most = min(most, self.entries // (4 * self.job.d))  # else adding up the parts costs more than they save
-        cdef Py_ssize_t parts = task_count(self.entries * (1 + 0.15 * width), most)
-        return self.run(plan, _aligned_zeros(parts * (self.job.d + 1), width), parts).reshape(parts, self.job.d + 1, width)
+        most = min(most, self.count // (4 * self.job.d))  # else adding up the parts costs more than they save
+        cdef Py_ssize_t parts = task_count(plan.nanoseconds, most)
+        cdef cnp.ndarray storage = _storage(parts * plan.part_size, True)
+        plan.run(storage, parts)
+        return storage
 
-    cdef summed_parts(self, _Plan plan, Py_ssize_t width):
-        parts = self.run_in_parts(plan, plan.job.width)
-        for part in parts[1:]:
-            parts[0] += part
-        return parts[0, : self.job.d, :width], parts[0, self.job.d, :width]
+    cdef cnp.ndarray centered_sums(self, _Plan plan, Centering centering):
+        """Runs a plan that gives X.T @ scores and the sums of the scores, and returns scores.T @ Y."""
+        cdef Py_ssize_t i, c, j, first, d = self.job.d, width = plan.job.width, outputs = plan.job.cols.count
+        cdef cnp.ndarray result = new_matrix(outputs, d)
+        if not outputs:
+            return result
+        storage = self.run_in_parts(plan, width)
+        cdef double* sums = _aligned(storage)
+        cdef double* out = doubles(result)
+        cdef double mean, scale
+        for i in range(1, plan.tasks):
+            for c in range(plan.part_size):
+                sums[c] += sums[i * plan.part_size + c]
+        for first in range(0, outputs, LANE_MULTIPLE):
+            for c in range(d):
+                mean = 0 if centering.anchor == NULL else centering.anchor[c]
+                scale = 1 if centering.scale == NULL else centering.scale[c]
+                for j in range(first, min(first + LANE_MULTIPLE, outputs)):
+                    out[j * d + c] = (sums[c * width + j] - mean * sums[d * width + j]) * scale
+        return result
+
+    def full_columns(self):
+        """Those stored in over three quarters of a sample of the rows; None if there are none."""
+        cdef Py_ssize_t i, e, r, n = self.job.rows.count, sampled = min(n, <Py_ssize_t>SAMPLED_ROWS)
+        cdef const void* offsets = self.job.offsets
+        cdef const void* indices = self.job.indices
+        cdef bint wide = self.job.wide
+        cdef double step = (n - 1) / max(sampled - 1.0, 1.0)
+        tallies = bytearray(self.job.d)
+        cdef unsigned char* counts = tallies
+        cdef unsigned char most = 0
+        for i in range(sampled):
+            r = <Py_ssize_t>(i * step)
+            for e in range(_at(offsets, wide, r), _at(offsets, wide, r + 1)):
+                counts[_at(indices, wide, e)] += 1
+        for i in range(self.job.d):
+            most = max(most, counts[i])
+        if 4 * most <= 3 * sampled:
+            return None
+        return np.flatnonzero(np.frombuffer(tallies, np.uint8) > 3 * sampled // 4)
 
     def column_sums(self, weights):
         """For each column's entries: their weight, weighted sum, weighted sum of squares and largest magnitude."""
-        parts = self.run_in_parts(self.plan(solvers.sparse_sums, None, weights), 4)[:, : self.job.d]
-        with np.errstate(all="ignore"):
-            return (*parts[:, :, :3].sum(axis=0).T, parts[:, :, 3].max(axis=0))
+        cdef _Plan plan = self.plan(solvers.sparse_sums, weights)
+        storage = self.run_in_parts(plan, 4)
+        cdef Py_ssize_t c, i, part, d = self.job.d
+        cdef cnp.ndarray result = new_matrix(4, d)
+        cdef double* out = doubles(result)
+        cdef const double* sums
+        memset(out, 0, 4 * d * sizeof(double))
+        for part in range(plan.tasks):
+            sums = _aligned(storage) + part * plan.part_size
+            for c in range(d):
+                for i in range(3):
+                    out[i * d + c] += sums[4 * c + i]
+                out[3 * d + c] = max(out[3 * d + c], sums[4 * c + 3])
+        return result[0], result[1], result[2], result[3]
 
     def add_scatter(self, cnp.ndarray out, weights, cnp.ndarray correction):
-        """out += X.T @ diag(weights) @ X - outer(correction, correction), in the upper triangle. Needs sorted rows."""
-        cdef _Plan plan = self.plan(solvers.sparse_scatter, correction, weights)
-        plan.by_bands = True
-        cdef double per_row = self.entries / max(<double>self.job.rows.count, 1.0)
-        cdef double nanoseconds = self.entries * (5 + 0.4 * per_row) + 0.3 * self.job.d * self.job.d
+        """out += X.T @ diag(weights) @ X - outer(correction, correction), in the upper triangle."""
+        cdef _Plan plan = self.plan(solvers.sparse_scatter, weights)
+        plan.operands.append(correction)
+        plan.by_bands, plan.job.operand = True, doubles(correction)
+        cdef double per_row = self.count / max(<double>self.job.rows.count, 1.0)
+        plan.nanoseconds = self.count * (5 + 0.4 * per_row) + 0.3 * self.job.d * self.job.d
         # Every band reads all the entries.
-        self.run(plan, out, task_count(nanoseconds, min(self.job.d, 2 + <Py_ssize_t>(per_row / 16))))
+        plan.run(out, task_count(plan.nanoseconds, min(self.job.d, 2 + <Py_ssize_t>(per_row / 16))))
 
-    def times(self, matrix, offset):
-        """X @ matrix + offset."""
-        cdef _Plan plan = self.plan(solvers.sparse_product, _padded(matrix, offset), None)
-        cdef Py_ssize_t rows = self.job.rows.count, width = plan.job.width
-        cdef Py_ssize_t tasks = task_count(self.entries * (0.5 + 0.1 * width) + rows * width, rows)
-        return self.run(plan, new_matrix(rows, width), tasks)[:, : matrix.shape[1]]
+    def project(self, tuple centering, cnp.ndarray axes, cnp.ndarray gain, cnp.ndarray out not None):
+        """out = Y @ axes.T * gain. Returns whether that is all finite."""
+        cdef Py_ssize_t rows = self.job.rows.count, outputs = cnp.PyArray_DIM(axes, 0)
+        if cnp.PyArray_SIZE(out) != rows * outputs:
+            raise ValueError("the shapes of a product do not match")
+        cdef bint direct = kind_of(out) in (F32, F64) and cnp.PyArray_ISCARRAY(out)
+        cdef cnp.ndarray scores = out if direct else new_matrix(rows, outputs)
+        operand = self.basis(axes, centering_of(centering), gain)
+        cdef _Plan plan = self.product_plan(solvers.sparse_product, operand, outputs, None)
+        plan.job.single_out = kind_of(scores) == F32
+        plan.nanoseconds = self.count * (0.5 + 0.1 * plan.job.width) + rows * (2 + 0.3 * plan.job.width)
+        cdef int status = plan.run(scores, task_count(plan.nanoseconds, rows))
+        if not direct:
+            out[...] = scores
+        return status == OK
 
-    def transposed_times(self, matrix):
-        """X.T @ matrix, and the sum of the matrix's rows."""
-        return self.summed_parts(self.plan(solvers.sparse_transposed_product, _padded(matrix), None), matrix.shape[1])
+    def combine(self, tuple centering, cnp.ndarray scores):
+        """scores.T @ Y."""
+        scores = _floats(scores)
+        cdef Table table = table_of(scores)
+        if table.rows != self.job.rows.count:
+            raise ValueError("the shapes of a product do not match")
+        cdef _Plan plan = self.product_plan(
+            solvers.sparse_transposed_product, _operand(table, NULL, NULL), table.cols, None
+        )
+        return self.centered_sums(plan, centering_of(centering))
 
-    def both_times(self, matrix, offset, weights):
-        """`transposed_times` of the weighted result of `times`, which is never stored."""
-        return self.summed_parts(self.plan(solvers.sparse_both_products, _padded(matrix, offset), weights), len(offset))
+    def project_and_combine(self, tuple centering, cnp.ndarray axes, weights):
+        """axes @ Y.T @ diag(weights) @ Y, without storing the scores."""
+        operand = self.basis(axes, centering_of(centering), None)
+        cdef _Plan plan = self.product_plan(solvers.sparse_both_products, operand, len(axes), weights)
+        return self.centered_sums(plan, centering_of(centering))

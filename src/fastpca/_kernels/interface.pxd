@@ -185,6 +185,7 @@ cdef struct SparseJob:
     Py_ssize_t width  # of `operand` and `out`, whose rows are adjacent
     const double* operand
     double* out
+    bint single_out  # a product's rows are `cols.count` wide, and may be float32
 
 ctypedef int (*Kernel)(void* job, Arena* arena) noexcept nogil
 

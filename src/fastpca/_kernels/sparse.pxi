@@ -3,6 +3,8 @@
 # The caller subtracts the mean's share afterwards, which cancels little for a column that is at least half zeros.
 # Fuller columns go to the dense kernels instead.
 
+from libc.float cimport DBL_MAX, FLT_MAX
+
 ctypedef fused index_t:
     int32_t
     int64_t
@@ -17,6 +19,7 @@ cdef enum:
 cdef enum:
     SPARSE_BLOCK = 96 * 1024  # entries whose rows stay cached while each row of the scatter takes its turn
     SPARSE_VECTORS = 8
+    SPARSE_ROWS = 128  # of scores that stay cached while their strips are written
     SPARSE_SUMS = 4  # at least, or each multiply-add would wait for the last
 
 # An entry, and the rest of its row.
@@ -124,54 +127,87 @@ cdef inline void _gather_entries(
             held[v] = held[v] + sums[i * vectors + v]
 
 
-cdef inline void _product_strip(
-    int vectors, int task, const SparseJob* job, const index_t* indices, const value_t* values, Py_ssize_t col,
-    Py_ssize_t width,
+cdef inline void _store_scores(double* out, bint single, Py_ssize_t place, Py_ssize_t end, vec scores) noexcept nogil:
+    """A whole vector may spill into the next row, which is written later, but not past `end`."""
+    cdef double lanes[LANES]
+    cdef Py_ssize_t i
+    if place + LANES > end:
+        store(lanes, scores)
+        for i in range(place, end):
+            if single:
+                (<float*>out)[i] = <float>lanes[i - place]
+            else:
+                out[i] = lanes[i - place]
+    elif single:
+        store_f32(<float*>out + place, scores)
+    else:
+        store(out + place, scores)
+
+
+cdef inline double _product_strip(
+    int vectors, int task, const SparseJob* job, const index_t* indices, const value_t* values, Span rows,
+    Py_ssize_t col, Py_ssize_t width,
 ) noexcept nogil:
+    """Returns 0, or NaN if a score is not finite in the type of `out`."""
     cdef const index_t* offsets = <const index_t*>job.offsets
     cdef const double* operand = job.operand + col
     cdef const double* weights = job.weights
-    cdef double* out = job.out + col
+    cdef double* out = job.out if task == PRODUCT else job.out + col
     cdef double* target
+    cdef bint single = job.single_out
     cdef vec held[SPARSE_VECTORS]
-    cdef vec value
-    cdef Py_ssize_t r, e, v, start, stop, last = job.d * width
-    for r in range(job.rows.start, job.rows.start + job.rows.count):
+    cdef vec value, faults = splat(0), reach = splat(DBL_MAX / FLT_MAX if single else 1.0)
+    cdef Py_ssize_t r, e, v, start, stop, last = job.d * width, outputs = job.cols.count
+    cdef Py_ssize_t end = (job.rows.start + job.rows.count) * outputs
+    for r in range(rows.start, rows.start + rows.count):
         start, stop = offsets[r], offsets[r + 1]
         for v in range(vectors):
             held[v] = load(operand + (r * width if task == TRANSPOSED_PRODUCT else last) + v * LANES)
         if task != TRANSPOSED_PRODUCT:
             _gather_entries(vectors, indices, values, span(start, stop - start), operand, width, held)
+        if task == PRODUCT:
+            for v in range(vectors):
+                held[v] = held[v] * load(operand + last + width + v * LANES)
+                _store_scores(out, single, r * outputs + col + v * LANES, end, held[v])
+                value = held[v] * reach * splat(0) if v == 0 else value + held[v] * reach * splat(0)
+            faults = faults + value
+            continue
         for v in range(vectors):
-            if task == PRODUCT:
-                store(out + r * width + v * LANES, held[v])
-                continue
             if weights != NULL:
                 held[v] = held[v] * splat(weights[r])
             store(out + last + v * LANES, load(out + last + v * LANES) + held[v])
-        for e in range(start, start if task == PRODUCT else stop):
+        for e in range(start, stop):
             value, target = splat(values[e]), out + indices[e] * width
             for v in range(vectors):
                 store(target + v * LANES, load(target + v * LANES) + value * held[v])
+    return lane_sum(faults)
 
 
-cdef inline void _product(int task, const SparseJob* job, const index_t* indices, const value_t* values) noexcept nogil:
-    """With Y = [X, 1]: out = Y @ operand, or out += Y.T @ operand, or out += Y.T @ diag(weights) @ Y @ operand.
+cdef inline int _product(int task, const SparseJob* job, const index_t* indices, const value_t* values) noexcept nogil:
+    """With Y = [X, 1]: out = Y @ operand * gains, or out += Y.T @ operand, or out += Y.T @ diag(weights) @ Y @ operand.
 
-    The column of ones carries the mean. The width is a multiple of 8.
+    The column of ones carries the mean, and the gains are one more row of `operand`. The width is a multiple of 8.
+    Strips go from right to left, so that what the last one spills is overwritten.
     """
-    cdef Py_ssize_t col = 0, width = job.width
+    cdef Py_ssize_t col, width = job.width, start = job.rows.start, end = job.rows.start + job.rows.count
+    cdef double faults = 0
+    cdef Span rows
     if width == 8:
-        _product_strip(8 // LANES, task, job, indices, values, 0, 8)
-        return
-    while col + SPARSE_VECTORS * LANES <= width:
-        _product_strip(SPARSE_VECTORS, task, job, indices, values, col, width)
-        col += SPARSE_VECTORS * LANES
-    while col + 16 <= width:
-        _product_strip(16 // LANES, task, job, indices, values, col, width)
-        col += 16
-    if col < width:
-        _product_strip(8 // LANES, task, job, indices, values, col, width)
+        faults, start = _product_strip(8 // LANES, task, job, indices, values, job.rows, 0, 8), end
+    while start < end:
+        rows, col = span(start, min(end - start, <Py_ssize_t>SPARSE_ROWS) if task == PRODUCT else end - start), width
+        while col >= SPARSE_VECTORS * LANES:
+            col -= SPARSE_VECTORS * LANES
+            faults += _product_strip(SPARSE_VECTORS, task, job, indices, values, rows, col, width)
+        while SPARSE_VECTORS * LANES > 24 and col >= 24:
+            col -= 24
+            faults += _product_strip(24 // LANES, task, job, indices, values, rows, col, width)
+        if col == 16:
+            faults += _product_strip(16 // LANES, task, job, indices, values, rows, 0, width)
+        elif col == 8:
+            faults += _product_strip(8 // LANES, task, job, indices, values, rows, 0, width)
+        start += rows.count
+    return OK if faults == 0 else NOT_FINITE
 
 
 cdef int _typed(
@@ -179,14 +215,13 @@ cdef int _typed(
 ) noexcept nogil:
     if task == SCATTER:
         return _scatter(job, indices, values, arena)
-    if task == SUMS:
-        _sums(job, indices, values)
-    elif task == PRODUCT:
-        _product(PRODUCT, job, indices, values)
-    elif task == TRANSPOSED_PRODUCT:
-        _product(TRANSPOSED_PRODUCT, job, indices, values)
-    else:
-        _product(BOTH_PRODUCTS, job, indices, values)
+    if task == PRODUCT:
+        return _product(PRODUCT, job, indices, values)
+    if task == TRANSPOSED_PRODUCT:
+        return _product(TRANSPOSED_PRODUCT, job, indices, values)
+    if task == BOTH_PRODUCTS:
+        return _product(BOTH_PRODUCTS, job, indices, values)
+    _sums(job, indices, values)
     return OK
 
 
