@@ -79,3 +79,58 @@ def test_float32_rows_lie_on_the_support_of_a_float64_model():
     data = oracle.with_spectrum([3, 2, 1], 50, 6) + 100
     model = PCA().fit(data)
     assert_allclose(model.score_samples(data.astype("f4")), model.score_samples(data), rtol=1e-4)
+
+
+def by_definition(model, rows):
+    """Q and T-squared in extended precision, on the span of the model's axes."""
+    axes = np.linalg.qr(model.components_.T.astype(float))[0].T.astype(np.longdouble)
+    centred = (rows.astype(np.longdouble) - model.mean_) / model.scale_
+    scores = centred @ axes.T
+    return np.square(centred - scores @ axes).sum(axis=1), np.square(scores) @ (1 / model.explained_variance_)
+
+
+@both_precisions
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("decay", [0.3, 1, 3])
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(70_001, 2, 1), (9_001, 5, 2), (3_001, 41, 9), (403, 130, 120), (101, 1_500, 3), (45, 1_500, 40)]
+)
+def test_every_row_keeps_the_tolerance(dtype, order, decay, n, d, k):
+    rng = np.random.default_rng(2)
+    spreads = np.arange(1.0, min(n, d) + 1) ** (-decay / np.log10(8 + k))
+    rows = (rng.standard_normal((n, len(spreads))) * spreads) @ rng.random((len(spreads), d)) + 3
+    model = PCA(k).fit(rows.astype(dtype))
+    rows[:40] += np.geomspace(0.1, 100, 40)[:, None] * spreads.sum() * model.components_[0]
+    rows = rows.astype(dtype, order)
+    q, t2 = by_definition(model, rows)
+    rtol, eps = oracle.tolerance(dtype), np.finfo(dtype).eps
+    rounding = 4 * eps * np.linalg.norm(rows - model.mean_, axis=1)  # that of the axes moves a row by this much
+    assert np.all(np.abs(np.sqrt(model.reconstruction_error(rows)) - np.sqrt(q)) <= rtol / 2 * np.sqrt(q) + rounding)
+    assert_allclose(model.hotelling_t2(rows), t2, rtol=rtol, atol=rtol * 1e-3)
+    likelihood = model.score_samples(rows) - model.score_samples(model.mean_)
+    assert_allclose(likelihood, -0.5 * (t2 + q / model.noise_variance_), rtol=rtol, atol=rtol * d)
+
+
+@pytest.mark.parametrize(("unit", "size"), [(1e-18, 1e8), (1e15, 1e-25), (1e-15, 1e25)])
+def test_float32_rows_far_from_the_scale_of_the_model(unit, size):
+    data = np.random.default_rng(3).standard_normal((200, 20))
+    model = PCA(2, center=False).fit((data * unit).astype("f4"))
+    rows = (data * unit * size).astype("f4")
+    assert_allclose(model.reconstruction_error(rows), by_definition(model, rows)[0], rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@both_precisions
+def test_a_bad_cell_is_placed(method, bad, dtype):
+    rows = np.tile(NEW, (1000, 1)).astype(dtype)
+    rows[20_001, 4] = bad
+    with pytest.raises(ValueError, match="row 20001, column 4"):
+        method(PCA(2).fit(X.astype(dtype)), rows)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_refitted_model_scores_anew(method):
+    model = PCA(2).fit(X)
+    method(model, NEW)
+    assert_allclose(method(model.partial_fit(NEW), NEW), method(PCA(2).fit(np.r_[X, NEW]), NEW))

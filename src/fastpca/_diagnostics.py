@@ -1,7 +1,8 @@
 """How well rows fit a model: residuals, Hotelling's T-squared, and the likelihood of probabilistic PCA.
 
 The model's covariance is V.T @ diag(variances) @ V plus the noise variance in every other direction (Tipping and
-Bishop, 1999). All sums are taken in float64, in the units in which the model holds its variances.
+Bishop, 1999). Sums are taken in the units in which the model holds its variances, and in float32 only where the
+variances are alike enough for that to keep the promised tolerance.
 """
 
 from __future__ import annotations
@@ -13,78 +14,95 @@ from typing import Any
 import numpy as np
 
 from fastpca._core import blocks
-from fastpca._core.distances import distances
+from fastpca._core.distances import NEVER, Metric, distances
 from fastpca._core.products import multiply
 from fastpca._core.spectrum import tolerance
 from fastpca._fitted import Fitted
 from fastpca._solvers.orthonormal import polish
-from fastpca._sources import Source, as_table_or_source
+from fastpca._sources import as_table_or_source
 from fastpca._sources.dense import ArraySource
 
-Score = Callable[[Fitted, np.ndarray, blocks.Block], np.ndarray]
+Scorer = Callable[[blocks.Block], np.ndarray]
 
-_SMALL_REST = 1e-6  # of the total variance
+_SINGLE_SPREAD = 1e4  # the total over the least variance; float32 scores are off by eps times its square root
+_SINGLE_SHARE = 1 / 32  # of a row's squared length: the least residual that is taken from a float32 difference
+_DOUBLE_SHARE = 1e-3
 _MEAN_ULPS = 10  # how far rounding may move a row off the support of a singular model, in eps * |mean|
 
 
-def _centering(fitted: Fitted) -> blocks.Centering:
-    return fitted.mean, fitted.remainder, np.ldexp(1 / fitted.column_scale, -fitted.exponent)
+def _metric(fitted: Fitted, along: bool, residual_gain: float) -> Metric:
+    """With `along`, axes of zero variance are left out, and the others' scores count in standard deviations."""
+    count = fitted.rank if along else fitted.n_components
+    axes, values = fitted.components[:count], fitted.values[:count]
+    # Few rows leave less than this share off the axes. With few other directions, the share varies widely.
+    others = max(fitted.n_features - count, 1)
+    low_share = fitted.rest / (fitted.total or 1) / (1.5 + 30 / others**2) if residual_gain else 1
+    if axes.dtype == np.float32 and count:
+        if low_share < _SINGLE_SHARE or (along and fitted.total > _SINGLE_SPREAD * values[-1]):
+            # Rounded to float32, they leave a part of each score in the others and in the residual.
+            axes = axes.astype(np.float64)
+            polish(axes)
+    share = _SINGLE_SHARE if axes.dtype == np.float32 else _DOUBLE_SHARE
+    centering = fitted.mean, fitted.remainder, np.ldexp(1 / fitted.column_scale, -fitted.exponent)
+    gains = values**-0.5 if along else None
+    return Metric(centering, axes, gains, residual_gain, share if low_share >= share else NEVER)
 
 
-def _precisions(values: np.ndarray) -> np.ndarray:
-    return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
+def residuals(fitted: Fitted) -> Scorer:
+    return partial(distances, metric=_metric(fitted, False, float(np.ldexp(1.0, fitted.exponent))))
 
 
-def _axes(fitted: Fitted) -> np.ndarray:
-    """Rounded to float32, they leave a part of each score in the residual, which would swamp a small one."""
-    if fitted.components.dtype == np.float64 or not 0 < fitted.rest < _SMALL_REST * fitted.total:
-        return fitted.components
-    axes = fitted.components.astype(np.float64)
-    polish(axes)
-    return axes
+def hotelling(fitted: Fitted) -> Scorer:
+    return partial(distances, metric=_metric(fitted, True, 0))
 
 
-def residuals(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
-    squares = distances(block, _centering(fitted), axes, np.zeros(fitted.n_components))[1]
-    return np.ldexp(squares, 2 * fitted.exponent)
+def _log_density(metric: Metric, peak: float, block: blocks.Block) -> np.ndarray:
+    result = distances(block, metric)
+    result *= -0.5
+    result += peak
+    return result
 
 
-def hotelling(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
-    precisions = _precisions(fitted.values)
-    return distances(block, _centering(fitted), axes, precisions, residuals=False)[0]
+def _log_density_on_support(fitted: Fitted, along: Metric, peak: float, block: blocks.Block) -> np.ndarray:
+    off = along._replace(gains=None, residual_gain=1.0, trusted_share=NEVER)
+    inside, outside = distances(block, along), distances(block, off)
+    eps = float(np.finfo(np.float32 if blocks.gives_float32(block) else fitted.components.dtype).eps)
+    rounding = np.square(_MEAN_ULPS * eps * fitted.mean * along.centering[2]).sum()
+    slack = rounding + tolerance(eps) ** 2 * (fitted.total + inside * fitted.total)
+    return np.where(outside <= slack, peak - 0.5 * inside, -np.inf)
 
 
-def log_likelihood(fitted: Fitted, axes: np.ndarray, block: blocks.Block) -> np.ndarray:
+def log_likelihood(fitted: Fitted) -> Scorer:
     """A singular model has a density on its support, and gives -inf off it."""
-    centering, rank, d = _centering(fitted), fitted.rank, fitted.n_features
-    axes, values = axes[:rank], fitted.values[:rank]
-    inside, outside = distances(block, centering, axes, 1 / values)
-    dimensions = d if fitted.noise > 0 else rank
-    log_volume = np.log(values).sum() + dimensions * (2 * fitted.exponent * np.log(2) + np.log(2 * np.pi))
+    rank, d, noise = fitted.rank, fitted.n_features, fitted.noise
+    metric = _metric(fitted, True, noise**-0.5 if noise > 0 else 0)
+    dimensions = d if noise > 0 else rank
+    log_volume = np.log(fitted.values[:rank]).sum() + dimensions * (2 * fitted.exponent * np.log(2) + np.log(2 * np.pi))
     if fitted.scale is not None and dimensions == d:
         log_volume += 2 * np.log(fitted.scale).sum()
     elif fitted.scale is not None and rank:
-        log_volume += 2 * np.log(np.abs(np.diagonal(np.linalg.qr((axes * fitted.scale).T, "r")))).sum()
-    if fitted.noise > 0:
-        return -0.5 * (log_volume + (d - rank) * np.log(fitted.noise) + inside + outside / fitted.noise)
-    eps = float(np.finfo(np.float32 if blocks.gives_float32(block) else fitted.components.dtype).eps)
-    rounding = np.square(_MEAN_ULPS * eps * fitted.mean * centering[2]).sum()
-    slack = rounding + tolerance(eps) ** 2 * (fitted.total + inside * fitted.total)
-    return np.where((outside <= slack) | (rank == d), -0.5 * (log_volume + inside), -np.inf)
+        log_volume += 2 * np.log(np.abs(np.diagonal(np.linalg.qr((metric.axes * fitted.scale).T, "r")))).sum()
+    if noise > 0:
+        log_volume += (d - rank) * np.log(noise)
+    if dimensions == d:
+        return partial(_log_density, metric, -0.5 * float(log_volume))
+    return partial(_log_density_on_support, fitted, metric, -0.5 * float(log_volume))
 
 
-def _fill(block: blocks.Block, out: np.ndarray, score: Score, fitted: Fitted, axes: np.ndarray) -> None:
-    out[:] = score(fitted, axes, block)
+def _fill(scorer: Scorer, block: blocks.Block, out: np.ndarray) -> None:
+    out[:] = scorer(block)
 
 
-def score_rows(score: Score, fitted: Fitted, X: Any) -> Any:
+def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
     """One number for each row of a table, or for a single row."""
-    table = as_table_or_source(X, names=fitted.names)
-    one_row = isinstance(table, np.ndarray) and table.ndim == 1
-    source = table if isinstance(table, Source) else ArraySource(table[None] if one_row else table)
-    fitted.projection.check_width(source.shape[1])
-    fill = partial(_fill, score=score, fitted=fitted, axes=_axes(fitted))
-    result = source.map_rows(fill, (), held=2 + fitted.n_components)
+    table = as_table_or_source(X, None, fitted.names)
+    one_row = False
+    if isinstance(table, np.ndarray):
+        one_row = table.ndim == 1
+        table = ArraySource(table[None] if one_row else table)
+    fitted.projection.check_width(table.shape[1])
+    scorer = fitted.scorers.get(prepare) or fitted.scorers.setdefault(prepare, prepare(fitted))
+    result = table.map_rows(partial(_fill, scorer), (), None, 1 if table.fill == 1 else 2 + fitted.n_components)
     return result[0] if one_row else result
 
 

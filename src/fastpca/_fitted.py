@@ -147,6 +147,11 @@ class Fitted:
         return self.mean, self.remainder, None if self.scale is None else 1 / self.scale
 
     @derived
+    def scorers(self) -> dict[Any, Any]:
+        """What `_diagnostics` has prepared for this model."""
+        return {}
+
+    @derived
     def projection(self) -> Affine:
         gain = None
         if self.settings.whiten:

@@ -9,18 +9,14 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 import numpy as np
 
 from fastpca import _diagnostics, _solvers
-from fastpca._core.affine import as_mean
-from fastpca._core.eigen import symmetric_copy
-from fastpca._core.errors import check_finite
 from fastpca._core.small import small_solution
-from fastpca._core.tables import as_array, is_single
 from fastpca._core.tally import Scaling
 from fastpca._fitted import Fitted
 from fastpca._functions import apply_map
 from fastpca._moments import Moments
-from fastpca._solvers import covariance
+from fastpca._solvers import covariance, given
 from fastpca._solvers.problem import EPS, Settings, check_settings
-from fastpca._sources import as_source, as_table_or_source, unframed
+from fastpca._sources import as_source, as_table_or_source
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -193,29 +189,13 @@ class PCA:
 
         With `mean` and `n_samples`, `partial_fit` can go on from it.
         """
-        from fastpca._solvers import given
-
         settings = self._settings()
         self._check_one_pass(settings)
-        table = as_table_or_source(C, name="C")
-        names = None if isinstance(table, np.ndarray) else table.names
-        matrix = (
-            table if isinstance(table, np.ndarray) else np.asarray(table.read(slice(0, table.shape[0]), slice(None)))
-        )
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
-            raise ValueError(f"C must be a square matrix, but has shape {matrix.shape}")
-        center = as_mean(unframed(mean, "mean", names))
-        if center is not None:
-            if center.shape != matrix.shape[1:]:
-                raise ValueError(f"mean has shape {center.shape}, but C has {len(matrix)} columns")
-            check_finite(center, "mean")
-        if n_samples is not None and not 0 < as_array(n_samples, "n_samples") < np.inf:
-            raise ValueError(f"n_samples must be positive and finite, not {n_samples}")
-        solution = given.solve(symmetric_copy(matrix, "C"), is_single(matrix), center, n_samples, settings)
+        solution, names = given.solve(C, mean, n_samples, settings)
         fitted = Fitted.of(solution, settings, names)
         if n_samples is None:
             fitted.weight = None
-        resumable = None if n_samples is None or center is None else (solution.scaling, int(n_samples), False)
+        resumable = None if n_samples is None or mean is None else (solution.scaling, int(n_samples), False)
         self._fitted, self._moments, self._resumable = fitted, None, resumable
         return self
 

@@ -42,6 +42,10 @@ def _text_names(names: tuple[Any, ...] | None) -> tuple[str, ...] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def _floored_likelihood(fitted: Fitted) -> _diagnostics.Scorer:
+    return _diagnostics.log_likelihood(floored(fitted))
+
+
 def _result(name: str) -> Any:
     return property(lambda self: getattr(self.model_, name), doc=vars(_pca.PCA)[name].__doc__)
 
@@ -209,8 +213,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA. Zero variances are floored, so it is finite."""
-        fitted = floored(self._numbers())
-        return _diagnostics.score_rows(_diagnostics.log_likelihood, fitted, self._known_columns(X))
+        return _diagnostics.score_rows(_floored_likelihood, self._numbers(), self._known_columns(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""

@@ -2,53 +2,63 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from fastpca._core import products
-from fastpca._core.blocks import Block, centered, check_values, scores
+from fastpca._core.blocks import Block, check_values
+from fastpca._core.errors import warn_overflow
 from fastpca._core.sparse import Centering, SparseRows
-from fastpca._core.threads import spread
+from fastpca._core.squares import squares
 
-_CACHED_ELEMENTS = 96 * 1024  # of rows that are centred, projected and rebuilt while in cache
-_TRUSTED_SHARE = 1e-2  # of a row's squared length; a smaller residual is not taken from a difference
-
-
-def _dense_distances(block: Block, centering: Centering, axes: np.ndarray, precisions: np.ndarray) -> np.ndarray:
-    rows = centered(block, centering)
-    along = products.multiply(rows, axes.T)
-    np.negative(along, out=along)
-    products.multiply(along, axes, rows, add=True)
-    return np.stack([np.einsum("ij,ij,j->i", along, along, precisions), np.einsum("ij,ij->i", rows, rows)])
+NEVER = 1.0  # the trusted share at which every residual of a dense row is formed
+_SPARSE_SHARE = 1e-2
+_REDONE_ELEMENTS = 1 << 20  # of the rows that are copied at a time, to be measured again
 
 
-def distances(
-    block: Block, centering: Centering, axes: np.ndarray, precisions: np.ndarray, residuals: bool = True
-) -> np.ndarray:
-    """Two numbers a row, shape (2, n): sum(precisions * scores**2), and the squared residual off the axes.
+class Metric(NamedTuple):
+    """sum((gains * scores)**2) + (residual_gain * |residual|)**2 of a centred row, on orthonormal axes.
 
-    The residual is formed and then squared, so a tiny one keeps its digits. It is 0 unless `residuals`.
+    The squared residual is first taken as the squared length less the squared scores. Where that leaves less than
+    `trusted_share` of the squared length, the residual is formed and then squared, so a tiny one keeps its digits.
     """
-    n, d = block.shape
-    result = np.empty((2, n))
-    step = max(_CACHED_ELEMENTS // d, min(len(axes), 64), 1)
-    with np.errstate(invalid="ignore"):
-        if not residuals:
-            along = scores(block, centering, axes)
-            result[0], result[1], chunks = np.einsum("ij,ij,j->i", along, along, precisions), 0, []
-        elif isinstance(block, SparseRows):
-            along = np.square(block.times(centering, axes))
-            lengths, cancelled = block.squared_lengths(centering)
-            result[0], result[1] = np.einsum("ij,j->i", along, precisions), lengths - along.sum(axis=1)
-            close = np.flatnonzero(result[1] < _TRUSTED_SHARE * (lengths + cancelled))
-            chunks = [close[start : start + step] for start in range(0, len(close), step)]
-        else:
-            chunks = [slice(start, start + step) for start in range(0, n, step)]  # type: ignore[misc]
 
-    def fill(index: int) -> None:
-        with np.errstate(invalid="ignore"):
-            result[:, chunks[index]] = _dense_distances(block[chunks[index]], centering, axes, precisions)
+    centering: Centering
+    axes: np.ndarray
+    gains: np.ndarray | None = None
+    residual_gain: float = 1.0
+    trusted_share: float = NEVER
 
-    spread(fill, len(chunks))
-    if not np.isfinite(result).all():
-        check_values(block)
+
+def _sparse_squares(block: SparseRows, metric: Metric) -> tuple[np.ndarray, bool]:
+    """As `squares`. Forming a residual makes a row dense, so the difference is always tried."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        along = np.square(block.times(metric.centering, metric.axes))
+        result = np.zeros(len(along)) if metric.gains is None else np.einsum("ij,j->i", along, metric.gains**2)
+        if metric.residual_gain:
+            lengths, cancelled = block.squared_lengths(metric.centering)
+            off = lengths - along.sum(axis=1)
+            result += off * metric.residual_gain * metric.residual_gain
+            share = _SPARSE_SHARE if metric.trusted_share == NEVER else max(metric.trusted_share, _SPARSE_SHARE)
+            result[off < share * (lengths + cancelled)] = np.nan
+    return result, not np.isfinite(result).all()
+
+
+def distances(block: Block, metric: Metric) -> np.ndarray:
+    """One float64 number for each row."""
+    result, in_doubt = _sparse_squares(block, metric) if isinstance(block, SparseRows) else squares(block, *metric)
+    if not in_doubt:
+        return result
+    doubted, step = np.flatnonzero(~np.isfinite(result)), max(_REDONE_ELEMENTS // block.shape[1], 1)
+    overflowed = False
+    for start in range(0, len(doubted), step):
+        rows = doubted[start : start + step]
+        result[rows], in_doubt = squares(
+            np.asarray(block[rows]) if isinstance(block, SparseRows) else block[rows], *metric[:4], NEVER
+        )
+        if in_doubt and not overflowed:
+            check_values(block)
+            overflowed = True
+    if overflowed:
+        warn_overflow("the distances")
     return result

@@ -2,62 +2,101 @@
 
 from __future__ import annotations
 
+from typing import Any, cast
+
 import numpy as np
 
-from fastpca._core.eigen import eigenpairs
-from fastpca._core.spectrum import settle
-from fastpca._core.tally import Scaling, Tally
+from fastpca._core.affine import as_mean
+from fastpca._core.eigen import eigenpairs, symmetric_copy
+from fastpca._core.errors import check_finite
+from fastpca._core.given import given_tally, unit_diagonal
+from fastpca._core.spectrum import rest_is_resolved, settle
+from fastpca._core.tables import as_array, is_single
+from fastpca._core.tally import Scaling
 from fastpca._solvers.counting import conclude, most_components
-from fastpca._solvers.problem import Settings, Solution
+from fastpca._solvers.problem import EPS, Settings, Solution
+from fastpca._sources import names_of, read_whole, unframed
 
 _NOISE_SKEW = 4
 _ROUNDING_ULPS = 32  # of each given entry, relative to sqrt(C_ii * C_jj)
+_SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)  # its entries were most likely rounded once, from float64
+_CHOLESKY_ORDER = 24  # from here a factorisation is quicker than the eigenvalues
 
 
-def _scaled_eigenvalues(matrix: np.ndarray, rounding: float) -> np.ndarray:
-    """Of the matrix scaled to unit diagonal, so that units do not matter. Raises if one is clearly negative."""
-    spreads = np.sqrt(np.abs(matrix.diagonal()))
-    spreads[spreads == 0] = spreads.max() or 1
+def _is_definite(matrix: np.ndarray) -> bool:
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _rank_and_noise(matrix: np.ndarray, rounding: float) -> tuple[int, float]:
+    """Of the matrix scaled to unit diagonal, so that units do not matter. Raises if it is clearly indefinite."""
     d = len(matrix)
-    with np.errstate(over="ignore"):
-        scaled = (matrix / np.outer(spreads, spreads)).clip(-2, 2)
-    values = eigenpairs(scaled, d, 1.0, False, False)[0]
-    if values[-1] < -rounding * d:
+    noise = rounding * d**0.5
+    if d >= _CHOLESKY_ORDER and _is_definite(unit_diagonal(matrix, 2 * noise + d * EPS)):
+        return d, noise
+    values = eigenpairs(unit_diagonal(matrix, 0), d, 1.0, False, False)[0]
+    least = float(values[-1])
+    if least > noise:
+        return d, noise
+    if least < -16 * rounding * d:
         smallest = eigenpairs(matrix, d, 1.0, False, False)[0][-1]
         raise ValueError(f"C is not a covariance matrix: it has the negative eigenvalue {smallest:.6g}")
-    return values
-
-
-def solve(
-    matrix: np.ndarray, single: bool, mean: np.ndarray | None, n_samples: float | None, settings: Settings
-) -> Solution:
-    """`matrix` is a checked float64 copy."""
-    d = len(matrix)
-    tally = Tally.empty(d)
-    tally.product_error = _ROUNDING_ULPS * float(np.finfo(np.float32 if single else np.float64).eps)
-    if single:
-        tally.product_error /= 16  # its entries were most likely rounded once, from float64
-    scaled = _scaled_eigenvalues(matrix, 16 * tally.product_error)
     # Rounding moves zero eigenvalues both ways, so the negative ones show how large the positive ones may be.
-    noise = max(tally.product_error * d**0.5, -_NOISE_SKEW * scaled[-1])
-    rank = np.count_nonzero(scaled > noise) + (not settings.center)
-    if n_samples is None:
-        if settings.n_components == "mle":
-            raise ValueError('n_components="mle" needs n_samples')
-        tally.weight = divisor = 1.0
-    else:
-        tally.weight = n_samples
-        divisor = tally.divisor(settings.ddof, False)
-    tally.scale[:] = np.ldexp(1.0, -(np.frexp(matrix.diagonal())[1] // 2))
-    tally.scatter[:] = matrix * tally.scale * tally.scale[:, None] * divisor
-    if mean is not None:
-        tally.anchor[:] = mean
+    noise = max(noise, -_NOISE_SKEW * least)
+    return int(np.count_nonzero(values > noise)), noise
 
+
+def _settled_pairs(scaling: Scaling, count: int, rank: int, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """Just `count` eigenpairs if no variance is zero and the others' sum is resolved, and otherwise all."""
+    matrix = scaling.matrix()
+    d = len(matrix)
+    if count < d and rank == d + (not scaling.center):
+        values, axes, error = eigenpairs(matrix, count, scaling.eps)
+        if settle(scaling, values, axes, noise, error) == count:
+            if rest_is_resolved(scaling, values, count, _ROUNDING_ULPS * EPS):
+                return values, axes
+    values, axes, error = eigenpairs(matrix, d, scaling.eps)
+    if rank < d:
+        widths = np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
+        clearest_first = np.argsort(-np.divide(values, widths, out=np.zeros(d), where=widths > 0), kind="stable")
+        values[clearest_first[rank:]] = 0
+    settle(scaling, values, axes, noise, error)
+    return values, axes
+
+
+def _checked_mean(mean: Any, d: int, names: tuple[Any, ...] | None) -> np.ndarray:
+    center = cast(np.ndarray, as_mean(unframed(mean, "mean", names)))
+    if center.shape != (d,):
+        raise ValueError(f"mean has shape {center.shape}, but C has {d} columns")
+    if not np.isfinite(center).all():
+        check_finite(center, "mean")
+    return center
+
+
+def solve(C: Any, mean: Any, n_samples: float | None, settings: Settings) -> tuple[Solution, tuple[Any, ...] | None]:
+    """From the arguments of `fit_covariance`: the solution, and the names of the columns."""
+    names = None
+    if type(C) is not np.ndarray:
+        names, C = names_of(C), read_whole(C, "C")
+    given = as_array(C, "C")
+    if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.size:
+        raise ValueError(f"C must be a square matrix, but has shape {given.shape}")
+    d, single = len(given), is_single(given)
+    center = None if mean is None else _checked_mean(mean, d, names)
+    if n_samples is None and settings.n_components == "mle":
+        raise ValueError('n_components="mle" needs n_samples')
+    if n_samples is not None and not 0 < as_array(n_samples, "n_samples") < np.inf:
+        raise ValueError(f"n_samples must be positive and finite, not {n_samples}")
+
+    matrix = symmetric_copy(given, "C")
+    rounding = _SINGLE_ROUNDING if single else _ROUNDING_ULPS * EPS
+    rank, noise = _rank_and_noise(matrix, rounding)
+    tally, divisor = given_tally(matrix, center, n_samples, settings.ddof, rounding)
     scaling = Scaling(tally, divisor, single, settings.center, settings.standardize)
     most = most_components(settings, n_samples or d, d)
-    values, axes, error = eigenpairs(scaling.matrix(), d, scaling.eps)
-    widths = np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
-    clearest_first = np.argsort(-np.divide(values, widths, out=np.zeros(d), where=widths > 0), kind="stable")
-    values[clearest_first[rank:]] = 0
-    settle(scaling, values, axes, noise, error)
-    return conclude(settings, scaling, values, axes, most, "covariance", d)
+    count = most if type(settings.n_components) is int else d
+    values, axes = _settled_pairs(scaling, count, rank + (not settings.center), noise)
+    return conclude(settings, scaling, values, axes, most, "covariance", d), names

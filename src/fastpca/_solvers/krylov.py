@@ -13,7 +13,7 @@ from math import acosh, inf, log
 import numpy as np
 
 from fastpca._core import blocks
-from fastpca._core.distances import distances
+from fastpca._core.distances import Metric, distances
 from fastpca._core.errors import check_memory
 from fastpca._core.spectrum import rest_is_resolved, settle, tolerance
 from fastpca._core.tally import Scaling
@@ -120,7 +120,7 @@ def _scatter_times(
 def _summed_residuals(
     block: blocks.Block, weights: np.ndarray | None, centering: blocks.Centering, axes: np.ndarray
 ) -> float:
-    residuals = distances(block, centering, axes, np.zeros(len(axes)))[1]
+    residuals = distances(block, Metric(centering, axes))
     return float(np.sum(residuals if weights is None else residuals * weights))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fastpca._sources.names import column_names, positions_of
 from fastpca._sources.sparse import read_sparse
 from fastpca._sources.targets import is_on_disk
 
-__all__ = ["Source", "as_source", "as_table_or_source", "is_sparse", "names_of", "unframed"]
+__all__ = ["Source", "as_source", "as_table_or_source", "is_sparse", "names_of", "read_whole", "unframed"]
 
 _FRAME_TYPES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
 
@@ -42,7 +42,7 @@ def names_of(value: Any) -> tuple[Any, ...] | None:
     """The column names of a dataframe, or of a pandas Series that is one row and has labels."""
     if _is_a(value, "pandas", "Series"):
         return None if _is_a(value.index, "pandas", "RangeIndex") else tuple(value.index.tolist())
-    return column_names(value) if _frame_library(type(value)) else None
+    return column_names(value) if _frame_library(value.__class__) else None
 
 
 def unframed(value: Any, name: str, names: tuple[Any, ...] | None = None) -> Any:
@@ -52,9 +52,14 @@ def unframed(value: Any, name: str, names: tuple[Any, ...] | None = None) -> Any
     """
     if names is not None and _is_a(value, "pandas", "Series"):
         return _named_row(value, names, name)
-    if not _frame_library(type(value)):
-        return value
-    source = cast(Source, as_table_or_source(value, None, names, name))
+    return read_whole(value, name, names) if _frame_library(value.__class__) else value
+
+
+def read_whole(value: Any, name: str, names: tuple[Any, ...] | None = None) -> np.ndarray:
+    """Any array or table as an array in memory."""
+    source = as_table_or_source(value, None, names, name)
+    if isinstance(source, np.ndarray):
+        return source
     table = np.asarray(source.read(slice(0, source.shape[0]), slice(None)))
     return table.astype(np.float64) if is_single(table) and not source.single else table  # as int8 beside float32
 
@@ -79,7 +84,7 @@ def as_table_or_source(
         return as_array(X, name)
     if isinstance(X, Source):
         return X
-    if library := _frame_library(type(X)):
+    if library := _frame_library(X.__class__):
         source = FrameSource(X, library, names, name)
     elif is_sparse(X):
         table = read_sparse(X, name)

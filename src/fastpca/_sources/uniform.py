@@ -44,7 +44,8 @@ def _pandas_table(frame: Any, n: int, d: int) -> np.ndarray | None:
 def _polars_table(frame: Any, n: int, d: int) -> np.ndarray | Joined | None:
     if not _is_worth_copying(n, d, frame.n_chunks()):
         return None
-    kind, *others = set(map(type, frame.dtypes))
+    kinds: set[Any] = set(map(type, frame.dtypes))
+    kind, *others = kinds
     if others or kind not in plain_polars_types() or (kind.is_integer() and any(frame.null_count().row(0))):
         return None
     if n * d <= COPIED_ELEMENTS:

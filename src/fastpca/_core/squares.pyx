@@ -1,0 +1,187 @@
+"""Sums of squares along and off some axes for each row of a dense block, taken while a chunk of rows is in cache."""
+
+from fastpca._core.threads import spread
+
+cimport numpy as cnp
+from cython cimport floating
+from libc.math cimport NAN, isfinite
+
+from fastpca._core.dispatch cimport NO_MEMORY, double_kernels, run, share, single_kernels, task_count
+from fastpca._core.products cimport plain_job, product_nanoseconds, run_product
+from fastpca._core.tables cimport centering_of, doubles, is_single, new_vector, table_of
+from fastpca._kernels.interface cimport (
+    F32, F64, Centering, DenseKernels, ProductJob, Span, Table, span, strided_table, transposed,
+)
+
+cnp.import_array()
+
+cdef enum:
+    CHUNK_BYTES = 128 * 1024
+    AMPLE_ROWS = 192  # each chunk packs the axes again, which this many rows repay however many axes there are
+    TASK_ROWS = 48
+    SHARED_PRODUCTS = 500_000  # from here, rows that are too few for several tasks may share out the axes
+    RUN = 512  # squares that are added in their own type
+
+cdef double LEAST_SINGLE = 1e-25  # a smaller sum of float32 squares may have lost some to underflow
+
+
+cdef inline double _sum_squares(const floating* x, const floating* gains, Py_ssize_t count) noexcept nogil:
+    """Of x * gains, or of x if `gains` is NULL. The separate sums let the compiler use vectors."""
+    cdef floating[8] sums
+    cdef floating term, rest = 0
+    cdef double total = 0
+    cdef Py_ssize_t j = 0, lane, stop
+    while j + 8 <= count:
+        stop = min(count, j + RUN)
+        for lane in range(8):
+            sums[lane] = 0
+        while j + 8 <= stop:
+            for lane in range(8):
+                term = x[j + lane] if gains == NULL else x[j + lane] * gains[j + lane]
+                sums[lane] += term * term
+            j += 8
+        total += ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
+    for lane in range(j, count):
+        term = x[lane] if gains == NULL else x[lane] * gains[lane]
+        rest += term * term
+    return total + rest
+
+
+cdef struct Sums:
+    Py_ssize_t d, k
+    const void* gains
+    double residual_gain, trusted_share
+    bint formed  # the rows have been replaced by their residuals
+
+
+cdef inline bint _add_rows(
+    Sums how, Py_ssize_t k, const floating* rows, const floating* scores, Py_ssize_t n, double* out
+) noexcept nogil:
+    cdef Py_ssize_t r
+    cdef double along = 0, off = 0, length, least = LEAST_SINGLE if floating is float else 0
+    cdef bint trusted, doubts = False
+    for r in range(n):
+        trusted = True
+        if how.gains != NULL:
+            along = _sum_squares(scores + r * k, <const floating*>how.gains, k)
+            trusted = along >= least
+        if how.residual_gain:
+            off = length = _sum_squares(rows + r * how.d, <const floating*>NULL, how.d)
+            if not how.formed:
+                off -= _sum_squares(scores + r * k, <const floating*>NULL, k)
+                trusted = off >= how.trusted_share * length + least
+        out[r] = along + off * how.residual_gain * how.residual_gain
+        if not (trusted and isfinite(out[r])):
+            doubts = True
+            if not how.formed:
+                out[r] = NAN
+    return doubts
+
+
+cdef bint _add_up(Sums how, const floating* rows, const floating* scores, Py_ssize_t n, double* out) noexcept nogil:
+    """Returns whether any row is in doubt. For one or two axes, a loop over them would cost more than its sums."""
+    if how.k == 1:
+        return _add_rows(how, 1, rows, scores, n, out)
+    if how.k == 2:
+        return _add_rows(how, 2, rows, scores, n, out)
+    return _add_rows(how, how.k, rows, scores, n, out)
+
+
+cdef class _Plan:
+    cdef Table table, axes
+    cdef Centering centering
+    cdef Sums how
+    cdef bint single
+    cdef Py_ssize_t parts, chunk, held
+    cdef double* out
+    cdef tuple operands  # kept alive for the tasks
+
+    def __call__(self, Py_ssize_t part):
+        return self.run_part(part)
+
+    cdef bint run_part(self, Py_ssize_t part) except -1:
+        cdef Span rows = share(self.table.rows, self.parts, part, 8)
+        cdef cnp.ndarray buffer = new_vector(min(self.chunk, rows.count) * self.held, self.single)
+        cdef char* space = cnp.PyArray_BYTES(buffer)
+        cdef Py_ssize_t start, stop = rows.start + rows.count
+        cdef bint doubts = False
+        with nogil:
+            for start from rows.start <= start < stop by self.chunk:
+                doubts |= self.run_chunk(span(start, min(self.chunk, stop - start)), space)
+        return doubts
+
+    cdef int multiply(self, ProductJob* job) except -1 nogil:
+        if self.parts == 1 and <double>job.rows.count * job.cols.count * job.terms.count > SHARED_PRODUCTS:
+            with gil:
+                return run_product(job, self.single, self)
+        if job.cols.count and job.terms.count:
+            return _checked(run((single_kernels if self.single else double_kernels).product, job))
+        return 0
+
+    cdef bint run_chunk(self, Span rows, char* space) except -1 nogil:
+        cdef const DenseKernels* kernels = single_kernels if self.single else double_kernels
+        cdef int kind = F32 if self.single else F64
+        cdef Py_ssize_t i, size = 4 if self.single else 8, d = self.how.d, k = self.how.k
+        cdef Table scores = strided_table(space, kind, rows.count, k, k * size, size)
+        cdef char* centred = space + rows.count * k * size
+        cdef Table copy = strided_table(centred, kind, rows.count, d, d * size, size)
+        cdef ProductJob job
+        if self.how.residual_gain:
+            job = self.from_table(rows, self.table, centred, d * size)
+            _checked(run(kernels.centered_copy, &job))
+            job = plain_job(copy, transposed(self.axes), space, k * size)
+        else:
+            job = self.from_table(rows, transposed(self.axes), space, k * size)
+        self.multiply(&job)
+        if self.single:
+            return _add_up(self.how, <float*>centred, <float*>space, rows.count, self.out + rows.start)
+        if self.how.formed and self.how.residual_gain:
+            for i in range(rows.count * k):
+                (<double*>space)[i] *= -1
+            job = plain_job(scores, self.axes, centred, d * size)
+            job.accumulate = True
+            self.multiply(&job)
+        return _add_up(self.how, <double*>centred, <double*>space, rows.count, self.out + rows.start)
+
+    cdef inline ProductJob from_table(self, Span rows, Table right, char* out, Py_ssize_t stride) noexcept nogil:
+        cdef ProductJob job = plain_job(self.table, right, out - rows.start * stride, stride)
+        job.rows, job.left_centering = rows, self.centering
+        return job
+
+
+cdef inline int _checked(int status) except -1 nogil:
+    if status == NO_MEMORY:
+        with gil:
+            raise MemoryError("not enough memory for fastpca's workspace")
+    return 0
+
+
+def squares(block, tuple centering, cnp.ndarray axes not None, gains, double residual_gain, double trusted_share):
+    """sum((gains * scores)**2) + (residual_gain * |residual|)**2 for each centred row, and whether any is in doubt.
+
+    With a `trusted_share` below 1, the squared residual is the squared length less the squared scores, and the work
+    is in float32 if both the block and the axes are. A row is NaN if that leaves less than this share of its squared
+    length, or leaves the range of the type. Otherwise the residual is formed, in float64, and only a result that is
+    not finite is in doubt.
+    """
+    cdef _Plan plan = _Plan.__new__(_Plan)
+    plan.table, plan.axes, plan.centering = table_of(block), table_of(axes), centering_of(centering)
+    cdef Py_ssize_t n = plan.table.rows, d = plan.table.cols, k = plan.axes.rows
+    plan.single = trusted_share < 1 and is_single(block) and is_single(axes)
+    if gains is not None:
+        gains = cnp.PyArray_FROM_OTF(
+            gains, cnp.NPY_FLOAT if plan.single else cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+        )
+    if plan.axes.cols != d or (gains is not None and cnp.PyArray_SIZE(gains) != k):
+        raise ValueError("the shapes of the rows, axes and gains do not match")
+    cdef cnp.ndarray out = new_vector(n)
+    plan.operands, plan.out = (block, centering, axes, gains, out), doubles(out)
+    plan.how = Sums(d, k, NULL, residual_gain, trusted_share, trusted_share >= 1)
+    if gains is not None:
+        plan.how.gains = cnp.PyArray_DATA(gains)
+    plan.held = max(k + (d if residual_gain else 0), 1)
+    plan.chunk = CHUNK_BYTES // (plan.held * (4 if plan.single else 8)) // 16 * 16
+    plan.chunk = max(plan.chunk, min(16 * k, <Py_ssize_t>AMPLE_ROWS), 16)
+    cdef ProductJob whole = plain_job(plan.table, transposed(plan.axes), NULL, 0)
+    plan.parts = task_count(product_nanoseconds(&whole) + n * (2 + 0.4 * plan.held), n // TASK_ROWS)
+    return out, plan.run_part(0) if plan.parts == 1 else any(spread(plan, plan.parts))
