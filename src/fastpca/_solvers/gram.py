@@ -9,24 +9,32 @@ pass applies the chain of rotations to one block of columns at a time.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import sqrt
 
 import numpy as np
 
 from fastpca._core import blocks
 from fastpca._core.eigen import eigenpairs, jacobi_eigenpairs
-from fastpca._core.products import multiply
 from fastpca._core.scatter import finish_gram, single_product_error
-from fastpca._core.spectrum import settle, tolerance
+from fastpca._core.sparse import take_centering
+from fastpca._core.spectrum import settle
 from fastpca._core.tally import Scaling
+from fastpca._core.widths import Widths
 from fastpca._solvers import mixing, orthonormal, svd
 from fastpca._solvers.counting import conclude, kept_count, most_components, must_be_resolved
-from fastpca._solvers.problem import EPS, Settings, Solution, scores_noise, slice_centering
+from fastpca._solvers.problem import EPS, Settings, Solution, scores_noise
 from fastpca._sources import Source
 
 _MOST_ROTATIONS = 50  # each resolves another 13 of the 600 decades that variances can span
 _ALIKE_ROWS = 4  # an outlier makes the other centred rows alike, and their errors then add up
 _SKEWED_RANGE = 300  # axes are about eps times the range of their variances from orthogonal
 _SINGLE_RANGE = 1e12  # of spreads and means that float32 products can take
+_SINGLE_PRODUCTS = 4_000_000  # fewer gain too little from float32 to risk doing them twice
+
+
+def multiplies_in_float32(source: Source) -> bool:
+    n, d = source.shape
+    return source.single and source.fill == 1 and n * n * d > _SINGLE_PRODUCTS
 
 
 class _Rows:
@@ -34,17 +42,21 @@ class _Rows:
 
     def __init__(self, source: Source, scaling: Scaling) -> None:
         self.source, self.scaling = source, scaling
-        weights = np.ones(source.shape[0]) if source.weights is None else source.weights[source.weights != 0]
-        self.roots = np.sqrt(weights.astype(np.float64) / scaling.divisor)
+        self.centering = scaling.centering
+        if source.weights is None:
+            self.roots = np.empty(source.shape[0])
+            self.roots.fill(sqrt(1 / scaling.divisor))
+        else:
+            self.roots = np.sqrt(source.weights[source.weights != 0].astype(np.float64) / scaling.divisor)
+        n = len(self.roots)
         self.chain: list[np.ndarray] = []
+        self.widths = Widths(scaling, scores_noise(n))
         # A variance below this is zero along any axis.
-        self.zero = max(scaling.floor[scaling.factor > 0].min(initial=np.inf), mixing.rounding(scaling, len(weights)))
-        factors = scaling.factor[scaling.factor > 0]
+        self.zero = max(self.widths.least_floor, mixing.rounding(scaling, n))
         self.single = (
-            source.single
-            and source.fill == 1
-            and factors.min(initial=1) > 1 / _SINGLE_RANGE
-            and factors.max(initial=1) < _SINGLE_RANGE
+            multiplies_in_float32(source)
+            and self.widths.least_factor > 1 / _SINGLE_RANGE
+            and self.widths.most_factor < _SINGLE_RANGE
         )
 
     def product_error(self) -> float:
@@ -54,7 +66,8 @@ class _Rows:
 
     def column_blocks(self) -> Iterator[tuple[slice, blocks.Block, blocks.Centering]]:
         for columns, block in self.source.column_blocks(copy=bool(self.chain)):
-            centering = slice_centering(self.scaling.centering, columns)
+            whole = columns.stop - columns.start == self.source.shape[1]
+            centering = self.centering if whole else take_centering(self.centering, columns)
             for rotation in self.chain:
                 block, centering = blocks.combine_rows(block, centering, rotation), (None, None, None)
             yield columns, block, centering
@@ -71,28 +84,16 @@ class _Rows:
         return finish_gram(matrix, None if self.chain else self.roots)
 
     def combine(self, mix: np.ndarray, out: np.ndarray) -> None:
-        mix = self.weighted(mix)
+        mix, step = self.weighted(mix), max((1 << 20) // max(len(mix), 1), 256)
         for columns, block, centering in self.column_blocks():
             if self.single or out.dtype == np.float64:
                 blocks.combine_rows(block, centering, mix, out[:, columns])
-                continue
-            step = max((1 << 20) // len(mix), 256)
-            for start in range(0, block.shape[1], step):
-                part = slice(start, start + step)
-                out[:, columns][:, part] = blocks.combine_rows(block[:, part], slice_centering(centering, part), mix)
-
-
-def _resolved(rows: _Rows, matrix: np.ndarray, values: np.ndarray, mixes: np.ndarray, error: float) -> bool:
-    scaling = rows.scaling
-    live = scaling.factor > 0
-    if not len(values) or not live.any():
-        return True
-    errors = rows.product_error() * multiply(np.square(mixes), matrix.diagonal()[:, None])[:, 0] + error
-    # Scaling columns to unit variance changes kappa by at most the ratio of their spreads.
-    evenness = scaling.variance[live].min() / scaling.variance.max()
-    kappas = np.sqrt(evenness * values[0] / np.maximum(values + errors, errors + 1e-300))
-    allowed = np.clip(10 * scaling.eps * kappas, tolerance(scaling.eps), 0.1)
-    return bool(np.all((errors <= allowed * values) | (values + errors <= rows.zero)))
+            elif block.shape[1] <= step:
+                out[:, columns] = blocks.combine_rows(block, centering, mix)
+            else:
+                for start in range(0, block.shape[1], step):
+                    part = slice(start, start + step)
+                    out[:, columns][:, part] = blocks.combine_rows(block[:, part], take_centering(centering, part), mix)
 
 
 def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tuple[np.ndarray, np.ndarray]:
@@ -105,8 +106,9 @@ def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tu
             values, mixes, error = *jacobi_eigenpairs(matrix), 0.0
         else:
             values, mixes, error = eigenpairs(matrix, count if count < possible else len(matrix), scaling.eps)
-        needed = min(must_be_resolved(settings, values, scaling, most, rows.product_error()), possible)
-        if needed <= count and _resolved(rows, matrix, values[:needed], mixes[:needed], error):
+        product_error = rows.product_error()
+        needed = min(must_be_resolved(settings, values, scaling, most, product_error), possible)
+        if needed <= count and rows.widths.resolve(matrix, values, mixes, needed, product_error, error, rows.zero):
             return values[:count], mixes[:count]
         if needed > count or (count < possible and not rows.single):
             count = possible
@@ -129,12 +131,13 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
 
     # Axes are needed to tell variances from noise, but only the kept ones unless some of the rest might be noise.
     values = np.zeros(max(most, len(found)))
-    values[: len(found)] = np.where(found > rows.zero, found, 0)
+    nonzero = int(np.count_nonzero(found > rows.zero))
+    values[:nonzero] = found[:nonzero]
     noise = scores_noise(n)
-    clear = found.size == 0 or found[-1] > (scaling.floor + noise * scaling.variance).max()
+    clear = found.size == 0 or found[-1] > rows.widths.most_noise
     count = kept_count(settings, values, scaling, most) if clear else len(values)
     axes = np.empty((count, d), np.float32 if source.single else np.float64)
-    rank = int(np.count_nonzero(values[:count]))
+    rank = min(nonzero, count)
     rows.combine(mixes[:rank] / np.sqrt(values[:rank, None]), axes[:rank])
     rank = settle(scaling, values[:rank], axes[:rank], noise, 0)
     if rank and values[0] / values[rank - 1] > _SKEWED_RANGE * (1 if rows.single else scaling.eps / EPS):

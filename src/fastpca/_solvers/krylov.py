@@ -17,6 +17,7 @@ from fastpca._core.distances import Metric, distances
 from fastpca._core.errors import check_memory
 from fastpca._core.spectrum import rest_is_resolved, settle, tolerance
 from fastpca._core.tally import Scaling
+from fastpca._core.widths import Widths
 from fastpca._solvers import lanczos, mixing, orthonormal
 from fastpca._solvers.counting import kept_count, most_components, reaching_share
 from fastpca._solvers.problem import Settings, Solution, scores_noise
@@ -37,7 +38,8 @@ class _Search:
     def __init__(self, source: Source, scaling: Scaling, budget: float) -> None:
         """`budget` is what an exact route would cost, in passes."""
         self.source, self.scaling, self.budget = source, scaling, budget
-        self.passes = 0.0
+        self.passes, self.centering = 0.0, scaling.centering
+        self.most_noise = Widths(scaling, scores_noise(source.shape[1])).most_noise
         self.tolerance = 0.5 * tolerance(scaling.eps)
         self.noise = scaling.floor + scores_noise(source.shape[1]) * scaling.variance
         self.unit = max(scaling.total, 1e-300)  # keeps the squares of residuals in range
@@ -46,13 +48,13 @@ class _Search:
         self.passes += len(vectors) / BLOCK_WIDTH
         if self.passes > _MOST_PASSES:
             raise np.linalg.LinAlgError(f"the Krylov solver did not converge in {_MOST_PASSES} passes over X")
-        task = partial(_scatter_times, centering=self.scaling.centering, vectors=vectors)
+        task = partial(_scatter_times, centering=self.centering, vectors=vectors)
         image = self.source.reduce(task, operator.iadd, 2 * len(vectors), drop_unweighted=True)
         image /= self.scaling.divisor * self.unit
         return image
 
     def run(self, locked: np.ndarray, wanted: int, width: int = BLOCK_WIDTH) -> tuple[np.ndarray, np.ndarray]:
-        """Some of the `wanted` largest eigenpairs orthogonal to `locked`; all of them, as zeros, if only noise is left."""
+        """Some of the `wanted` largest eigenpairs orthogonal to `locked`; all, as zeros, if only noise is left."""
         d = locked.shape[1]
         check_memory(8.0 * d * (len(locked) + lanczos.capacity(wanted, width) + wanted), "the Krylov basis")
         space = lanczos.Lanczos(self.multiply, locked, wanted, width)
@@ -66,7 +68,7 @@ class _Search:
             if self._is_noise(values[0] * self.unit, space, mixes):
                 return np.zeros(wanted), space.vectors(mixes[:wanted])
             count = int(np.count_nonzero(values[:wanted] >= values[0] * _RESOLVED_RANGE / self.tolerance))
-            shortfall = np.max(residuals[:count] / values[:count]) / self.tolerance
+            shortfall = float((residuals[:count] / values[:count]).max()) / self.tolerance
             if shortfall <= 1:
                 tied = values[width - 1 : count] >= (1 - _TIED) * values[: max(count - width + 1, 0)]
                 if tied[: count - width].any() and width < wanted and space.size < space.room:
@@ -82,7 +84,7 @@ class _Search:
             raise _TooSlowError
         if value <= mixing.rounding(self.scaling, max(self.source.shape)):
             return True
-        if value > self.noise.max() or value > np.einsum("j,j", np.square(space.vectors(mixes[:1])[0]), self.noise):
+        if value > self.most_noise or value > np.einsum("j,j", np.square(space.vectors(mixes[:1])[0]), self.noise):
             return False
         variances = self.scaling.variance
         if value > 1e-6 * variances[variances > 0].min(initial=inf):
@@ -103,7 +105,7 @@ class _Search:
     def rest(self, values: np.ndarray, axes: np.ndarray) -> float:
         if self.rest_is_resolved(values):
             return self.scaling.total - values.sum()
-        task = partial(_summed_residuals, centering=self.scaling.centering, axes=axes)
+        task = partial(_summed_residuals, centering=self.centering, axes=axes)
         rest = self.source.reduce(task, operator.add, 2 * len(axes), 2, drop_unweighted=True) / self.scaling.divisor
         if mixing.may_be_hidden(rest, self.scaling, max(self.source.shape)):
             raise _TooSlowError

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastpca._core.eigen import eigenpairs
 from fastpca._core.products import multiply
+from fastpca._core.scatter import finish_gram
 from fastpca._solvers.orthonormal import mix_rows
 from fastpca._solvers.problem import EPS
 
@@ -52,16 +53,18 @@ class Lanczos:
         """Orthonormal rows that span `vectors`, which had lengths `before` until the basis was removed from them."""
         basis = self.rows[: self.first + self.size]
         while True:
-            lengths = _lengths(vectors)
+            gram = finish_gram(multiply(vectors, vectors.T), None)
+            lengths = np.sqrt(gram.diagonal())
             lost = lengths <= 1e-12 * before
-            if lost.any():
+            if np.count_nonzero(lost):
                 vectors[lost] = self.random.standard_normal((np.count_nonzero(lost), vectors.shape[1]))
                 before = _lengths(vectors)
             else:
-                gram = multiply(vectors, vectors.T) / np.outer(lengths, lengths)
-                spread, rotation, _ = eigenpairs(0.5 * (gram + gram.T), len(gram), EPS)
-                vectors = multiply(rotation / np.outer(np.sqrt(spread.clip(min=EPS)), lengths), vectors)
-                if spread[-1] * np.min(lengths / before) ** 2 > _WELL_CONDITIONED:
+                gram /= lengths * lengths[:, None]
+                spread, rotation, _ = eigenpairs(gram, len(gram), EPS)
+                rotation /= np.sqrt(np.maximum(spread, EPS))[:, None] * lengths
+                vectors = multiply(rotation, vectors)
+                if spread[-1] * min((lengths / before).tolist()) ** 2 > _WELL_CONDITIONED:
                     return vectors
                 before = np.ones(len(vectors))
             remove_span(vectors, basis)

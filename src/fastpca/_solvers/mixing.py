@@ -6,9 +6,8 @@ narrow that it may be theirs; only a route that keeps the columns apart can then
 
 from __future__ import annotations
 
-from math import inf
-
 from fastpca._core.tally import Scaling
+from fastpca._core.widths import Widths
 from fastpca._solvers.problem import scores_noise
 
 _NARROW = 1e14  # times the rounding; a column below this may hold variances that the rounding disturbs
@@ -22,4 +21,4 @@ def rounding(scaling: Scaling, terms: int) -> float:
 
 def may_be_hidden(value: float, scaling: Scaling, terms: int) -> bool:
     level = rounding(scaling, terms)
-    return value < _CLEAR * level and scaling.variance[scaling.factor > 0].min(initial=inf) < _NARROW * level
+    return value < _CLEAR * level and Widths(scaling).least_variance < _NARROW * level

@@ -83,8 +83,3 @@ def scale_rows(source: Source, settings: Settings, diagonal: bool, allow_single:
 def scores_noise(d: int) -> float:
     """The variance that float64 rounding adds to scores, as a share of the columns' variances."""
     return (4 + d / 4) * EPS**2
-
-
-def slice_centering(centering: blocks.Centering, columns: slice) -> blocks.Centering:
-    anchor, remainder, scale = (None if part is None else part[columns] for part in centering)
-    return anchor, remainder, scale
