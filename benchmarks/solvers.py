@@ -12,21 +12,32 @@ from .data import Table
 from .peers import direct_flop
 
 SIDES = (10, 100, 500, 2000, 20_000)
+SPARSE_SHAPES = ((100, 2000), (2000, 100), (500, 20_000), (20_000, 500), (2000, 2000), (20_000, 2000))
+DENSITY = 0.02
 COMPONENTS = (1, 10, 100)  # and all
 SOLVERS = ("covariance", "gram", "krylov", "svd")
 BOUND = 1.3  # on auto's time over that of the best forced solver that meets the accuracy promise
-LONGEST = 3.0  # seconds: a run expected to take longer is skipped
+HOPELESS = 50  # and so is one expected to take this many times the quickest, unless it is quick too
+QUICK = 0.05
+LONGEST = 1.5  # seconds: a run expected to take longer is skipped
 EFFICIENCY = 0.4  # of the machine's peak, averaged over products and LAPACK
 WORST = 10
 
 
-def expected_seconds(solver: str, n: int, d: int, k: int) -> float:
+def tables() -> list[Table]:
+    dense = [Table(n, d) for n, d in product(SIDES, SIDES)]
+    return dense + [Table(n, d, layout="csr", density=DENSITY) for n, d in SPARSE_SHAPES]
+
+
+def expected_seconds(solver: str, table: Table, k: int) -> float:
     """A rough guess, good only for skipping what would take too long."""
+    n, d = table.n, table.d
     short, long = sorted((n, d))
+    work = min(10 * table.density, 1)  # of a dense product
     flop = {
-        "covariance": direct_flop(n, d, k),
-        "gram": direct_flop(d, n, k),
-        "krylov": 40 * n * d * (k + 8) + 200 * long * k**2,
+        "covariance": direct_flop(int(n * work), d, k),
+        "gram": direct_flop(int(d * work), n, k),
+        "krylov": 40 * work * n * d * (k + 8) + 200 * long * k**2,
         "svd": 6 * long * short**2 + 8 * short**3,
     }[solver]
     return flop / (EFFICIENCY * hardware.peak("float64"))
@@ -51,23 +62,25 @@ def measure(table: Table, k: int, solvers: list[str]) -> tuple[list[str], float]
         # auto is the yardstick: the tests hold it to the promise, and a reference would double the run.
         error = reference.variance_error(forced.explained_variance_, model.explained_variance_)
         accurate = error <= 2 * TOLERANCE["float64"]
-        texts[solver] = report.duration(seconds) + ("" if accurate else " (off)")
+        note = " (off)" if not accurate else "" if forced.solver_ == solver else "*"
+        texts[solver] = report.duration(seconds) + note
         best = min(best, seconds) if accurate else best
     ratio = auto / best if best < math.inf else math.nan
     return [str(model.solver_), report.duration(auto), *texts.values(), report.ratio(ratio)], ratio
 
 
 def run(args: Namespace) -> int:
-    columns = {"shape": 22, "auto picks": 10, "auto": 8, **dict.fromkeys(SOLVERS, 13), "auto / best": 0}
+    columns = {"shape": 30, "auto picks": 10, "auto": 8, **dict.fromkeys(SOLVERS, 13), "auto / best": 0}
     sheet, results, skipped = report.Sheet(columns), [], []
-    for n, d in product(SIDES, SIDES):
-        table = Table(n, d)
+    for table in tables():
+        n, d = table.n, table.d
         for k in [*(k for k in COMPONENTS if k < min(n, d)), min(n, d)]:
             name = f"{table}, k = {k}"
             if not report.matches(args.k, name):
                 continue
-            guesses = {solver: expected_seconds(solver, n, d, k) for solver in SOLVERS}
-            solvers = sorted((solver for solver in SOLVERS if guesses[solver] < LONGEST), key=guesses.__getitem__)
+            guesses = {solver: expected_seconds(solver, table, k) for solver in SOLVERS}
+            longest = min(LONGEST, max(HOPELESS * min(guesses.values()), QUICK))
+            solvers = sorted((solver for solver in SOLVERS if guesses[solver] < longest), key=guesses.__getitem__)
             if not solvers:
                 skipped.append(name)
                 continue
@@ -85,8 +98,9 @@ def run(args: Namespace) -> int:
         worst.add(*row)
     summary = (
         f"`auto` is within {BOUND}x of the best forced solver in {sum(r <= BOUND for r, _ in results)} of "
-        f"{len(results)} cells. A solver is skipped where it would take over {LONGEST:g} s, and marked (off) "
-        f"where its variances differ from `auto`'s. Cells skipped altogether: {'; '.join(skipped) or 'none'}."
+        f"{len(results)} cells. A solver is skipped where it would take over {LONGEST:g} s or {HOPELESS} times "
+        f"the quickest, and marked (off) where its variances differ from `auto`'s, or * where it handed over to another. "
+        f"Cells skipped altogether: {'; '.join(skipped) or 'none'}."
     )
     print(f"\n{summary}")
     if args.write:

@@ -10,22 +10,23 @@ from fastpca._solvers import covariance
 from fastpca._solvers.problem import Settings, Solution, scale_rows
 from fastpca._sources import Source
 
-_ALWAYS_COVARIANCE = 48  # columns; no other route's set-up is repaid below this
+# Measured: up to these many columns no other route repays its set-up, with any rows or with as many as columns.
+_ALWAYS_COVARIANCE = 24
+_TALL_COVARIANCE = 128
+_PATIENCE = 200  # passes that solver="krylov" may take even where an exact route would be quicker
 
 
 def solve(source: Source, settings: Settings) -> Solution:
-    n, d = source.shape
-    if settings.solver == "covariance" or (settings.solver == "auto" and d <= _ALWAYS_COVARIANCE):
+    (n, d), route, wanted = source.shape, settings.solver, settings.n_components
+    if route == "covariance" or (route == "auto" and (d <= _ALWAYS_COVARIANCE or d <= min(n, _TALL_COVARIANCE))):
         return covariance.solve(source, settings)
     from fastpca._solvers import costs, gram, krylov, svd
 
-    count = min(settings.n_components if type(settings.n_components) is int else d, n, d)
-    exact = {"covariance": costs.covariance(source, count), "gram": costs.gram(source, count)}
-    cheapest = min(exact, key=exact.__getitem__)
-    route = settings.solver
+    count = min(wanted if type(wanted) is int else d, n, d)
+    cost, exact = min((costs.covariance(source, count), "covariance"), (costs.gram(source, count), "gram"))
     if route == "auto":
-        partial = type(settings.n_components) is int and costs.krylov(source, count) < exact[cheapest]
-        route = "krylov" if partial or (exact[cheapest] == inf and type(settings.n_components) is float) else cheapest
+        few = type(wanted) is int and cost > costs.KRYLOV_FLOOR and costs.krylov(source, count) < cost
+        route = "krylov" if few or (cost == inf and type(wanted) is float) else exact
         if route == "covariance" and source.remote and 2 * n < d:
             route = "svd"  # it gathers the rows, which are smaller than one covariance matrix
     if route == "gram" and source.remote:
@@ -37,10 +38,11 @@ def solve(source: Source, settings: Settings) -> Solution:
     if route == "svd":
         return svd.solve(source, settings, scaling)
     if route == "krylov":
-        solution = krylov.solve(source, settings, scaling, exact[cheapest] / costs.krylov_pass(source, count))
+        budget = max(cost / costs.krylov_pass(source, count), _PATIENCE if settings.solver == "krylov" else 0)
+        solution = krylov.solve(source, settings, scaling, budget)
         if solution is not None:
             return solution
-        if exact[cheapest] == inf:
+        if cost == inf:
             raise np.linalg.LinAlgError("the Krylov solver cannot resolve these variances, and no exact route fits")
-        route = cheapest
+        route = exact
     return gram.solve(source, settings, scaling) if route == "gram" else covariance.solve(source, settings)

@@ -1,68 +1,67 @@
-"""What each route costs, in nanoseconds of one core's time and in bytes.
+"""What each route costs, in nanoseconds; infinite if it does not fit in memory.
 
-The constants were fitted to `python -m benchmarks solvers`. They do not depend on the machine or the thread
-count, so neither does the route.
+The constants are a least-squares fit to the times of each route on some 700 random shapes, dense and sparse, on two
+AVX-512 cores. Only their ratios matter. They do not follow the machine or the thread count, so neither does the route.
 """
 
 from __future__ import annotations
 
-from math import inf
+from math import expm1, inf
 
 from fastpca._core.errors import memory_limit
 from fastpca._solvers.krylov import BLOCK_WIDTH
 from fastpca._sources import Source
 
-_MULTIPLY_ADD = 0.045  # in a dense float64 tile
-_READ = 0.45  # one dense entry, from memory into a panel
-_SPARSE_PAIR = 0.8  # one product in a sparse scatter
-_SPARSE_ENTRY = 1.5  # one stored entry times a block of vectors
-_GRAM_SETUP = 250_000
-_PASS_SETUP = 300_000
+KRYLOV_FLOOR = 500_000  # its set-up and fewest passes, whatever the size
+_SLOW_READ = 20  # one entry of a source that copies or unpacks it
 _MATRIX_COPIES = 5  # the moments, their parts, the solver's input and its workspace
 _LARGEST_ORDER = 32766
 
 
-def _eigenproblem(order: int, count: int) -> float:
-    if order > _LARGEST_ORDER or (order > 2000 and 8 * _MATRIX_COPIES * order**2 > memory_limit()):
-        return inf
-    # It runs on fewer cores than the products do, so it counts double.
-    return 2 * order**2 * (20 + 0.05 * order + 0.12 * count)
+def _eigenproblem(order: float, count: float) -> float:
+    if order <= (340 if 2 * count > order else 640):  # by the kernels, as in eigen.pyx
+        return order * (18 * count + order * (2.2 + 0.05 * order + 0.1 * count))
+    return order * order * (8 + 0.025 * order + 0.3 * min(count, 0.2 * order))
 
 
 def _outer_products(source: Source, depth: int, order: int) -> float:
-    dense = depth * order * (order / 2 * _MULTIPLY_ADD + _READ)
-    if source.fill == 1:
-        return dense / 2 if source.single else dense
+    """Summing `depth` outer products into a matrix that is then solved."""
+    if order > _LARGEST_ORDER or (order > 2000 and 8 * _MATRIX_COPIES * order**2 > memory_limit()):
+        return inf
     stored = order * source.fill
-    return min(dense + depth * order, depth * stored * (stored / 2 * _SPARSE_PAIR + 10))
+    if source.fill < 1:
+        each = 15 + 0.05 * stored
+    else:
+        each = (1.4 + 0.005 * order) * (0.5 if source.single else 1)
+    return depth * stored * each + 5 * order * order
 
 
 def covariance(source: Source, count: int) -> float:
     n, d = source.shape
-    return _outer_products(source, n, d) + _eigenproblem(d, count)
+    live = d * -expm1(-n * source.fill)  # empty columns are left out of the eigenproblem
+    # If no variance is left over, it takes every eigenpair to show that.
+    return 7000 + _outer_products(source, n, d) + _eigenproblem(live, live if count >= n - 1 else min(count, live))
 
 
 def gram(source: Source, count: int) -> float:
     n, d = source.shape
     if source.remote:
         return inf
-    axes = n * d * source.fill * (2 * _READ + count * _MULTIPLY_ADD * (1 if source.fill == 1 else 5)) + 4 * count * d
-    return _GRAM_SETUP + 40 * d + _outer_products(source, d, n) + _eigenproblem(n, count) + axes
+    # Beyond the products, one pass finds the means and one the axes.
+    each = 26 + 0.1 * count if source.fill < 1 else 0.8 + 0.016 * count + 2 * _SLOW_READ * source.copies
+    passes = n * d * source.fill * each + d * (22 + 8 * count)
+    return 26_000 + passes + _outer_products(source, d, n) + _eigenproblem(n, count)
 
 
 def krylov_pass(source: Source, count: int) -> float:
     n, d = source.shape
-    if source.fill == 1:
-        product = 2 * n * d * (_READ + BLOCK_WIDTH * _MULTIPLY_ADD)
-    else:
-        product = 2 * n * d * source.fill * _SPARSE_ENTRY + 10 * BLOCK_WIDTH * (n + d)
-    basis = 1.5 * count + 8 * BLOCK_WIDTH
-    orthogonalise = 8 * d * basis * BLOCK_WIDTH * _MULTIPLY_ADD
-    slow_reading = 20 * n * d if source.copies else 0
-    return _PASS_SETUP + product + slow_reading + orthogonalise + _eigenproblem(int(basis), count) / 2
+    product = n * (1.2 * d * source.fill + 2.4) if source.fill < 1 else n * d * (0.6 + _SLOW_READ * source.copies)
+    basis = min(1.5 * count + 6 * BLOCK_WIDTH, d)
+    return 65_000 + product + d * (120 + basis) + 0.6 * _eigenproblem(basis, min(count + BLOCK_WIDTH, basis))
 
 
 def krylov(source: Source, count: int) -> float:
     """If the variances fall off as a power law."""
-    passes = (6 if source.single else 9) + (2.5 if source.single else 3.2) * count / BLOCK_WIDTH
-    return passes * krylov_pass(source, count)
+    root: float = count**0.5
+    passes = 3.8 + 0.9 * root + 0.26 * count if source.single else 5.3 + 2.4 * root + 0.17 * count
+    return 72_000 + passes * krylov_pass(source, count)
