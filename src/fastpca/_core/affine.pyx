@@ -17,7 +17,7 @@ from fastpca._core.tables cimport (
 )
 from fastpca._kernels.interface cimport (
     F32, F64, OK, Kernel, ProductJob, Span, Stack, Table, is_narrow_float, item_offset,
-    item_table, no_centering, span, transposed,
+    no_centering, span, transposed,
 )
 
 cnp.import_array()
@@ -177,7 +177,7 @@ cdef class Affine:
         """With a basis for each item, and a mean for each if `means` is not None; leading axes broadcast."""
         shapes = [rows.shape[:-2], components.shape[:-2]] + ([] if means is None else [means.shape[:-1]])
         try:
-            leading = np.broadcast_shapes(*shapes)
+            leading = max(shapes) if len(set(shapes) - {()}) <= 1 else np.broadcast_shapes(*shapes)
         except ValueError:
             raise ValueError(f"the leading axes of {self.name}, components and mean do not match: {shapes}") from None
         shape = (*leading, *rows.shape[-2:-1], self.outputs)
@@ -201,8 +201,16 @@ cdef class Affine:
         return out
 
 
+cdef int _fill_broadcast(Stack* stack, array, tuple leading, int item_ndim) except -1:
+    own = array.shape[:-item_ndim]
+    if own and own != leading:
+        array = np.broadcast_to(array, leading + array.shape[-item_ndim:])
+    return fill_stack(stack, array, item_ndim)  # with no leading axes, its stride is 0
+
+
 cdef class _StackPlan:
     cdef Affine affine
+    cdef ProductJob job
     cdef Stack rows, components, means, out
     cdef Py_ssize_t items, tasks
     cdef bint single, has_means, large_items
@@ -215,19 +223,17 @@ cdef class _StackPlan:
         if means is None and components.ndim == 2 and rows.flags.c_contiguous and out.flags.c_contiguous and out.size:
             height = out.size // affine.outputs  # one long table
             leading, rows, out = (), rows.reshape(height, affine.inputs), out.reshape(height, affine.outputs)
-        rows = np.broadcast_to(rows, leading + rows.shape[-2:])
-        components = np.broadcast_to(components, leading + components.shape[-2:])
-        fill_stack(&self.rows, rows, 2)
-        fill_stack(&self.components, components, 2)
+        _fill_broadcast(&self.rows, rows, leading, 2)
+        _fill_broadcast(&self.components, components, leading, 2)
         fill_stack(&self.out, out, 2)
         if self.has_means:
-            means = np.broadcast_to(means, leading + means.shape[-1:])
-            fill_stack(&self.means, means, 1)
+            _fill_broadcast(&self.means, means, leading, 1)
         self.operands = (rows, components, means, out)
         self.items = prod(leading)
-        cdef ProductJob job = affine.template
-        job.rows.count = self.rows.item.rows
-        cdef double each = product_nanoseconds(&job) + 100
+        self.job = affine.template
+        self.job.right = affine.basis(self.components.item)
+        affine.aim(&self.job, &self.rows.item, NULL, self.out.item.row_stride)
+        cdef double each = product_nanoseconds(&self.job) + 100
         self.large_items = task_count(each, 4) == 4 or self.items == 1
         self.tasks = 1 if self.large_items else task_count(each * self.items, self.items)
 
@@ -235,32 +241,29 @@ cdef class _StackPlan:
         mean = self.operands[2][..., None, :] if self.has_means else self.affine.centering and self.affine.centering[0]
         return 0 if mean is None or self.affine.projects else mean
 
-    cdef ProductJob item_job(self, Py_ssize_t item) noexcept nogil:
-        cdef ProductJob job = self.affine.template
-        cdef const char* out = self.out.item.data + item_offset(&self.out, item)
-        self.affine.aim(&job, &self.rows.item, out, self.out.item.row_stride)
-        job.left.data += item_offset(&self.rows, item)
-        job.right = self.affine.basis(item_table(&self.components, item))
+    cdef void move_to(self, ProductJob* job, Py_ssize_t item) noexcept nogil:
+        job.left.data = self.rows.item.data + item_offset(&self.rows, item)
+        job.right.data = self.components.item.data + item_offset(&self.components, item)
+        job.out = <char*>self.out.item.data + item_offset(&self.out, item)
         if self.has_means:
             (&job.left_centering if self.affine.projects else &job.restore).anchor = (
                 <const double*>(self.means.item.data + item_offset(&self.means, item))
             )
-        return job
 
     def __call__(self, Py_ssize_t task):
         cdef Span items = share(self.items, self.tasks, task, 1)
         cdef Kernel kernel = (single_kernels if self.single else double_kernels).product
         cdef Py_ssize_t item
-        cdef ProductJob job
+        cdef ProductJob job = self.job
         cdef int status = OK
         if self.large_items:
             for item in range(self.items):
-                job = self.item_job(item)
+                self.move_to(&job, item)
                 status |= run_product(&job, self.single, self)
             return status
         with nogil:
             for item in range(items.start, items.start + items.count):
-                job = self.item_job(item)
+                self.move_to(&job, item)
                 status |= run(kernel, &job)
         if status == NO_MEMORY:
             raise MemoryError

@@ -47,12 +47,15 @@ cdef void start_side(Side* side, const Table* table, Py_ssize_t row) noexcept no
     for c from 0 <= c < side.cols.count by LANES:
         store(side.extent + c, splat(0))
         store(side.block_extent + c, splat(0))
+    memset(side.sums, 0, side.cols.count * sizeof(double))
+    if not needs_whole_shifts(table) and table.kind & ~SWAPPED != LONG_DOUBLE and read_by_rows(table):
+        pack(table, span(row, 1), side.cols, side.frame, plain_panel(side.frame.high, 0, False))
+        return
     for c in range(side.cols.count):
         column = column_of(table, side.cols.start + c)
         source = column.data + row * column.stride
         side.frame.high[c] = <real>element(source, column.kind)
         side.frame.low[c] = <real>element_minus(source, column.kind, side.frame.high[c])
-        side.sums[c] = 0
 
 
 cdef inline void _measure_vector(bint weighted, real* place, vec roots, vec* sums, vec* extents) noexcept nogil:
@@ -183,24 +186,41 @@ cdef void keep_block(Side* side, double gain) noexcept nogil:
         store(side.extent + c, larger(load(side.extent + c), load(side.block_extent + c)))
 
 
-cdef void move_shift(Side* side, const Table* table, double weight, double block_weight, double gain) noexcept nogil:
-    """To the mean of the rows so far and the packed block."""
+cdef inline void _move_shifts(Side* side, const Table* kinds, double weight, double share, double gain) noexcept nogil:
     cdef Py_ssize_t c
     cdef Frame frame = side.frame
-    cdef double high, low, step, share = 1 / (weight + block_weight)
+    cdef double* sums = side.sums
+    cdef const real* block_sums = side.block_sums
+    cdef double high, low, step
     for c in range(side.cols.count):
         high, low = frame.high[c], frame.low[c]
-        step = (side.sums[c] + gain * side.block_sums[c]) * share / frame.scale[c]
-        set_shift(frame, c, high, low + step, column_of(table, side.cols.start + c).kind)
-        side.sums[c] -= weight * (((frame.high[c] - high) + (frame.low[c] - low)) * frame.scale[c])
+        step = (sums[c] + gain * block_sums[c]) * share / frame.scale[c]
+        set_shift(frame, c, high, low + step, NATIVE if kinds == NULL else column_of(kinds, side.cols.start + c).kind)
+        sums[c] -= weight * (((frame.high[c] - high) + (frame.low[c] - low)) * frame.scale[c])
+
+
+cdef void move_shift(Side* side, const Table* table, double weight, double block_weight, double gain) noexcept nogil:
+    """To the mean of the rows so far and the packed block."""
+    if needs_whole_shifts(table):
+        _move_shifts(side, table, weight, 1 / (weight + block_weight), gain)
+    else:
+        _move_shifts(side, NULL, weight, 1 / (weight + block_weight), gain)
+
+
+cdef inline bint is_rounded(int kind) noexcept nogil:
+    return kind & ~SWAPPED < I8
 
 
 cdef void write_means(const Side* side, const Table* table, double weight, const Moments* moments) noexcept nogil:
-    cdef Py_ssize_t c, col
-    cdef double offset, share = 1 / weight
+    cdef Py_ssize_t c, start = side.cols.start
+    cdef Frame frame = side.frame
+    cdef Moments out = moments[0]
+    cdef double share = 1 / weight
     for c in range(side.cols.count):
-        col = side.cols.start + c
-        offset = side.frame.low[c] + side.sums[c] * share / side.frame.scale[c]
-        two_sum(side.frame.high[c], offset, &moments.anchor[col], &moments.remainder[col])
-        moments.scale[col] = side.frame.scale[c]
-        moments.rounded[col] = column_of(table, col).kind & ~SWAPPED < I8
+        out.remainder[start + c] = frame.low[c] + side.sums[c] * share / frame.scale[c]
+    for c in range(side.cols.count):
+        two_sum(frame.high[c], out.remainder[start + c], &out.anchor[start + c], &out.remainder[start + c])
+    for c in range(side.cols.count):
+        out.scale[start + c] = frame.scale[c]
+    for c in range(start, start + side.cols.count):
+        out.rounded[c] = is_rounded(table.kind if table.columns == NULL else table.columns[c].kind)

@@ -9,6 +9,7 @@ cdef enum:
     DOT_LINES = 3
     DOT_PANEL_BYTES = 64 * 1024
     SHORTEST_DOT = 24 * LANES  # even if the panel is then larger; summing the lanes costs as much as 3 steps
+    COPIED_ELEMENTS = 256 * 1024  # of a few rows that cannot be streamed as they are
     READ_AHEAD = 3072  # bytes
 
 # Lines of the streamed operand, or those to pack, and where each one's results go.
@@ -31,15 +32,25 @@ cdef inline bint is_streamable(const Table* table, Py_ssize_t stride) noexcept n
     return table.columns == NULL and NATIVE <= table.kind <= F32 and stride == kind_size(table.kind)
 
 
-cdef inline bint suits_dot_products(const ProductJob* job) noexcept nogil:
-    cdef Py_ssize_t depth = job.terms.count, outputs = job.cols.count
-    if depth < LANES or not is_streamable(&job.left, job.left.col_stride):
-        return False
-    if not is_streamable(&job.right, job.right.row_stride):
-        return False
+cdef inline bint _can_stream_axes(const ProductJob* job) noexcept nogil:
     if job.right_centering.anchor != NULL or job.right_centering.scale != NULL or job.restore.anchor != NULL:
         return False
-    if job.rows.count < TILE_ROWS or (job.rows.count <= 4 * TILE_ROWS and depth >= 16 * LANES):
+    return job.terms.count >= LANES and is_streamable(&job.right, job.right.row_stride)
+
+
+cdef inline bint _has_few_rows(const ProductJob* job) noexcept nogil:
+    return job.rows.count < TILE_ROWS or (job.rows.count <= 4 * TILE_ROWS and job.terms.count >= 16 * LANES)
+
+
+cdef inline bint suits_copied_dot_products(const ProductJob* job) noexcept nogil:
+    return _can_stream_axes(job) and _has_few_rows(job) and job.rows.count * job.terms.count <= COPIED_ELEMENTS
+
+
+cdef inline bint suits_dot_products(const ProductJob* job) noexcept nogil:
+    cdef Py_ssize_t depth = job.terms.count, outputs = job.cols.count
+    if not (_can_stream_axes(job) and is_streamable(&job.left, job.left.col_stride)):
+        return False
+    if _has_few_rows(job):
         return True
     # Measured against the tile: summing the lanes of each score must be repaid by a long enough row.
     return outputs <= min(4 + depth // 12, <Py_ssize_t>(TILE_ROWS * (3 if depth >= 32 * LANES else 2) // 2))
@@ -202,3 +213,18 @@ cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
         remaining -= at.depth
         at.accumulate = True
     return OK if lane_sum(flaws) == 0 else NOT_FINITE
+
+
+cdef int copied_dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
+    cdef Py_ssize_t step = round_up(job.terms.count, LANES)
+    cdef Panel rows = plain_panel(take_reals(arena, job.rows.count * step), step, False)
+    cdef Frame frame = take_frame(arena, job.terms.count)
+    cdef ProductJob copied = job[0]
+    copied.left = strided_table(rows.data, NATIVE, job.rows.count, job.terms.count, step * sizeof(real), sizeof(real))
+    copied.left_centering, copied.rows.start, copied.terms.start = no_centering(), 0, 0
+    copied.right.data += job.terms.start * job.right.row_stride
+    copied.out += job.rows.start * job.out_stride
+    if not exhausted(arena):
+        fill_frame(frame, &job.left, &job.left_centering, job.terms)
+        pack(&job.left, job.rows, job.terms, frame, rows)
+    return dot_products(&copied, arena)

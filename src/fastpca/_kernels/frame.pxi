@@ -29,6 +29,11 @@ cdef inline void set_shift(Frame frame, Py_ssize_t col, double anchor, double re
     frame.low[col] = <real>((anchor - high) + remainder)
 
 
+cdef inline bint needs_whole_shifts(const Table* table) noexcept nogil:
+    """Whether any column may hold 64-bit integers. Loops that need not ask each column are vectorised."""
+    return table.columns != NULL or is_wide_integer(table.kind)
+
+
 cdef void fill_frame(Frame frame, const Table* table, const Centering* centering, Span cols) noexcept nogil:
     cdef Py_ssize_t c
     cdef const double* anchor = centering.anchor
@@ -43,7 +48,7 @@ cdef void fill_frame(Frame frame, const Table* table, const Centering* centering
             frame.scale[c] = <real>centering.scale[cols.start + c]
     if anchor == NULL:
         return
-    if table.columns != NULL or is_wide_integer(kind):
+    if needs_whole_shifts(table):
         for c in range(cols.start, cols.start + cols.count):
             kind = column_of(table, c).kind
             set_shift(frame, c - cols.start, anchor[c], remainder[c] if remainder != NULL else 0, kind)

@@ -166,7 +166,7 @@ cdef inline void _group_moments(
     batch.doubt[g] = doubt
 
     cdef vec* out
-    cdef double noise = NOISE_ULPS * result_eps(&job.results), rounded = job.stack.item.kind & ~SWAPPED < I8
+    cdef double noise = NOISE_ULPS * result_eps(&job.results), rounded = is_rounded(job.stack.item.kind)
     for c in range(d):
         out = batch.matrix + c * d * GROUPS + g
         for j in range(c, d, 3):

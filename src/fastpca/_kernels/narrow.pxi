@@ -22,13 +22,19 @@ cdef struct Group:
     Py_ssize_t count
 
 
+cdef inline bint _may_read(const Table* table, Column column, Span rows) noexcept nogil:
+    """Whether the rows, rounded up to those that are summed side by side, are inside the table."""
+    cdef Py_ssize_t stop = rows.start + round_up(rows.count, NARROW_VECTORS * LANES)
+    return stop <= table.rows or (table.columns == NULL and column.data + stop * sizeof(real) <= table.end)
+
+
 cdef void _find_group(Group* group, const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
     cdef Py_ssize_t c
     cdef Column column
     group.count = cols.count
     for c in range(cols.count):
         column = column_of(table, cols.start + c)
-        if column.kind == NATIVE and column.stride == sizeof(real) and rows.count == NARROW_ROWS:
+        if column.kind == NATIVE and column.stride == sizeof(real) and _may_read(table, column, rows):
             group.columns[c] = <const real*>column.data + rows.start
             group.high[c], group.low[c], group.scale[c] = frame.high[c], frame.low[c], frame.scale[c]
         else:
@@ -77,7 +83,7 @@ cdef inline vec _interleave(int outputs, const ProductJob* job, Span rows, Frame
                 (load(results + j * NARROW_ROWS + r) + splat(restore.low[j])) + splat(restore.high[j]),
             )
             value = value + load(results + j * NARROW_ROWS + r)
-        flaws = flaws + value * splat(0)
+        flaws = flaws + keep(first_lanes(rows.count - r), value * splat(0))
     if step == outputs:
         for r in range(rows.count):
             for j in range(outputs):

@@ -10,6 +10,7 @@ cdef enum:
 # Evenly spaced lines of the source. Their elements are columns if `along_row`, else rows of one column.
 cdef struct Lines:
     const char* data
+    const char* end  # a column's last vector may read up to here
     Py_ssize_t count, length, line_stride, stride
     int kind
     bint along_row
@@ -28,19 +29,18 @@ cdef void _copy_elements(const Lines* lines, Frame frame, Panel panel, Span whic
         while first < source.length:
             target = panel_at(&panel, first) + line * panel.line_step - first
             for e in range(first, min(round_up(first + 1, STRIP), source.length)):
-                c = e if source.along_row else 0
-                target[e] = <real>(
-                    (element_minus(data + e * source.stride, source.kind, frame.high[c]) - frame.low[c])
-                    * frame.scale[c]
-                )
+                c = e if source.along_row else line
+                target[e] = (
+                    <real>element_minus(data + e * source.stride, source.kind, frame.high[c]) - frame.low[c]
+                ) * frame.scale[c]
             first = round_up(first + 1, STRIP)
 
 
-cdef inline void _copy_column(int kind, const Lines* lines, Frame frame, Panel panel) noexcept nogil:
-    cdef vec high = splat(frame.high[0]), low = splat(frame.low[0]), scale = splat(frame.scale[0])
-    cdef const char* source = lines.data
-    cdef real* target = panel.data
-    cdef Py_ssize_t v, done = 0, whole = lines.length // LANES
+cdef inline void _copy_column(int kind, const Lines* lines, Frame frame, Panel panel, Py_ssize_t line) noexcept nogil:
+    cdef vec high = splat(frame.high[line]), low = splat(frame.low[line]), scale = splat(frame.scale[line])
+    cdef const char* source = lines.data + line * lines.line_stride
+    cdef real* target = panel.data + line * panel.line_step
+    cdef Py_ssize_t v, done = 0, whole = lines.length // LANES, rest = lines.length % LANES
     while done < whole:
         for v in range(STRIP_VECTORS):
             if done + v < whole:
@@ -48,8 +48,11 @@ cdef inline void _copy_column(int kind, const Lines* lines, Frame frame, Panel p
                 source += LANES * kind_size(kind)
         target += panel.strip_step
         done += STRIP_VECTORS
-    if whole * LANES < lines.length:
-        _copy_elements(lines, frame, panel, span(0, 1), whole * LANES)
+    target = panel_at(&panel, whole * LANES) + line * panel.line_step
+    if rest and source + LANES * kind_size(kind) <= lines.end:
+        store(target, keep(first_lanes(rest), (load_minus(source, kind, high) - low) * scale))
+    elif rest:
+        _copy_elements(lines, frame, panel, span(line, 1), whole * LANES)
 
 
 cdef inline void _copy_strip(
@@ -90,10 +93,12 @@ cdef inline void _copy_rows(int kind, const Lines* lines, Frame frame, const Pan
 
 
 cdef inline void _copy_vectors(int kind, const Lines* lines, Frame frame, Panel panel) noexcept nogil:
+    cdef Py_ssize_t line
     if has_vector_load(kind) and lines.along_row:
         _copy_rows(kind, lines, frame, &panel)
     elif has_vector_load(kind):
-        _copy_column(kind, lines, frame, panel)
+        for line in range(lines.count):
+            _copy_column(kind, lines, frame, panel, line)
 
 
 cdef void _copy_gathered(const Lines* lines, Frame frame, Panel panel) noexcept nogil:
@@ -104,6 +109,7 @@ cdef void _copy_gathered(const Lines* lines, Frame frame, Panel panel) noexcept 
     cdef Py_ssize_t start, line
     cdef Span some, whole = span(0, lines.count)
     part.data, part.kind, part.stride = <char*>run, lines.kind & ~SWAPPED, kind_size(lines.kind)
+    part.end = <char*>run + sizeof(run)
     for start from 0 <= start < lines.length by STAGE:
         part.length = min(lines.length - start, <Py_ssize_t>STAGE)
         part.line_stride = part.length * part.stride
@@ -113,7 +119,7 @@ cdef void _copy_gathered(const Lines* lines, Frame frame, Panel panel) noexcept 
                 source = lines.data + (some.start + line) * lines.line_stride + start * lines.stride
                 gather(lines.kind, lines.stride, source, part.length, <char*>run + line * part.line_stride)
             part.count, target.data = some.count, panel_at(&panel, start) + some.start * panel.line_step
-            copy_lines(&part, frame_from(frame, start if lines.along_row else 0), target)
+            copy_lines(&part, frame_from(frame, start if lines.along_row else some.start), target)
             some = next_block(whole, some)
 
 
@@ -151,6 +157,7 @@ cdef void copy_lines(const Lines* lines, Frame frame, Panel panel) noexcept nogi
 cdef void copy_column(Column column, Span rows, Frame frame, Panel panel) noexcept nogil:
     cdef Lines lines
     lines.data = column.data + rows.start * column.stride
+    lines.end = lines.data + rows.count * column.stride
     lines.count = 1
     lines.length = rows.count
     lines.line_stride = 0
@@ -167,7 +174,10 @@ cdef inline bint stored_by_rows(const Table* table) noexcept nogil:
 
 
 cdef inline bint read_by_rows(const Table* table) noexcept nogil:
-    return stored_by_rows(table) and (table.cols > NARROW or table.rows < 4 * LANES)
+    """Short lines are not worth following: a narrow table is read by columns, and a short one by rows."""
+    if stored_by_rows(table):
+        return table.cols > NARROW or table.rows < 4 * LANES
+    return table.columns == NULL and table.rows < LANES
 
 
 cdef inline void _copy_some_rows(Lines lines, Span rows, Py_ssize_t length, Frame frame, Panel panel) noexcept nogil:
@@ -179,21 +189,23 @@ cdef inline void _copy_some_rows(Lines lines, Span rows, Py_ssize_t length, Fram
 
 
 cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
-    """Into a panel whose lines run the way the table is stored."""
+    """Into a panel whose lines run the way the table is read."""
     cdef Lines lines
     cdef Py_ssize_t c
-    if not read_by_rows(table):
+    if table.columns != NULL:
         for c in range(cols.count):
             copy_column(column_of(table, cols.start + c), rows, frame_from(frame, c), panel)
             panel.data += panel.line_step
         return
     lines.data = table.data + rows.start * table.row_stride + cols.start * table.col_stride
-    lines.count = rows.count
-    lines.length = cols.count
-    lines.line_stride = table.row_stride
-    lines.stride = table.col_stride if table.cols > 1 else kind_size(table.kind)
-    lines.kind = table.kind
-    lines.along_row = True
+    lines.end, lines.kind, lines.along_row = table.end, table.kind, read_by_rows(table)
+    if not lines.along_row:
+        lines.count, lines.line_stride = cols.count, table.col_stride
+        lines.length, lines.stride = rows.count, table.row_stride
+        copy_lines(&lines, frame, panel)
+        return
+    lines.count, lines.line_stride = rows.count, table.row_stride
+    lines.length, lines.stride = cols.count, table.col_stride if table.cols > 1 else kind_size(table.kind)
     # A row's last vector takes in what follows it in memory, and masks that off. At the table's end nothing does.
     cdef Py_ssize_t reach = vectors_in(cols.count) * LANES * lines.stride, unsafe = 0
     cdef const char* top = lines.data + max((rows.count - 1) * lines.line_stride, 0)

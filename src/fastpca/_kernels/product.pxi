@@ -8,6 +8,7 @@ cdef enum:
     RIGHT_PANEL_BYTES = 256 * 1024  # half of a small L2
     LEFT_PANEL_BYTES = 12 * 1024  # leaves L1 room for a strip of the right panel
     WIDEST_PANEL = 384 << SINGLE  # columns; the left table is packed once for each such panel
+    SHALLOW_PANEL_BYTES = 128 * 1024  # a panel of few terms is wider, so that results are written in long runs
     LONGEST_DEPTH = 1024
     STREAMED_DEPTH = 48  # when few rows pass by it, the right table is what comes from memory
     FEW_ROWS = 8 * TILE_ROWS
@@ -42,16 +43,13 @@ cdef inline vec _finish_tile(
     cdef Target to = target[0]
     cdef char* out = to.out + i * to.stride + j * sizeof(real)
     cdef vec totals[2]
-    cdef int r, v
+    cdef int r
     totals[0] = totals[1] = splat(0)
     for r in range(TILE_ROWS):
         if plain or i + r < to.rows:
             totals[r % 2] = totals[r % 2] + _finish_row(
                 vectors, to.accumulate and not plain, sums + r * vectors, &to, <real*>out, j
             )
-            for v in range(vectors if vectors == STRIP_VECTORS else 0):
-                if v * sizeof(vec) % CACHE_LINE == 0:
-                    prefetch(out + 2 * TILE_ROWS * to.stride + v * sizeof(vec))
             out += to.stride
     return totals[0] + totals[1]
 
@@ -121,7 +119,8 @@ cdef struct Blocking:
 cdef Blocking _choose_blocking(const ProductJob* job) noexcept nogil:
     cdef Blocking size
     cdef bint by_rows = read_by_rows(&job.left)
-    size.cols = even_share(job.cols.count, WIDEST_PANEL, STRIP)
+    cdef Py_ssize_t widest = max(<Py_ssize_t>(SHALLOW_PANEL_BYTES // sizeof(real)) // job.terms.count, WIDEST_PANEL)
+    size.cols = even_share(job.cols.count, widest, STRIP)
     cdef Py_ssize_t most = <Py_ssize_t>(RIGHT_PANEL_BYTES // sizeof(vec)) // vectors_in(size.cols)
     if job.rows.count <= FEW_ROWS and read_by_rows(&job.right):
         most = STREAMED_DEPTH
@@ -194,6 +193,8 @@ cdef int product(ProductJob* job, Arena* arena) noexcept nogil:
     """Needs at least one row, one column and one term in each sum."""
     if suits_dot_products(job):
         return dot_products(job, arena)
+    if suits_copied_dot_products(job):
+        return copied_dot_products(job, arena)
     if suits_narrow_product(job):
         return narrow_product(job, arena)
     if suits_mixes(job):

@@ -31,10 +31,13 @@ cdef void _add_sums_product(Accumulation* state, double sign) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef double* row
     cdef double offset, share = sign / state.weight
-    for i in range(block.rows):
+    for i in range(block.rows if state.diagonal else 0):
+        block.data[i] += left[i] * share * left[i]
+    for i in range(0 if state.diagonal else block.rows):
         offset = left[i] * share
         row = block.data + i * block.row_step
-        for j in range(i if block.triangle else 0, i + 1 if state.diagonal else block.cols):
+        # From a multiple of LANES, so that a small matrix is whole vectors; below the diagonal does not count.
+        for j in range(i // LANES * LANES if block.triangle else 0, block.cols):
             row[j] += offset * right[j]
 
 
@@ -146,6 +149,25 @@ cdef int _add_block(
     return OK
 
 
+cdef int _single_row(const ScatterJob* job) noexcept nogil:
+    """It is its own mean."""
+    cdef Moments moments = job.moments
+    cdef Py_ssize_t c
+    cdef Column column
+    cdef const char* source
+    cdef bint finite = True
+    for c in range(moments.d):
+        column = column_of(&job.table, c)
+        source = column.data + job.rows.start * column.stride
+        moments.anchor[c] = element(source, column.kind)
+        moments.remainder[c] = element_minus(source, column.kind, moments.anchor[c])
+        moments.scale[c], moments.rounded[c] = 1, is_rounded(column.kind)
+        finite &= isfinite(moments.anchor[c]) != 0
+    memset(moments.scatter, 0, (moments.d if moments.diagonal else moments.d * moments.d) * sizeof(double))
+    moments.weight[0] = 1
+    return OK if finite else NOT_FINITE
+
+
 cdef inline bint _suits_inner_products(const ScatterJob* job) noexcept nogil:
     return (
         job.left.count == job.table.cols <= INNER_COLUMNS and job.rows.count >= 4 * LANES
@@ -155,6 +177,8 @@ cdef inline bint _suits_inner_products(const ScatterJob* job) noexcept nogil:
 
 cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
     """Blocks of the same rows choose the same shifts and scales, so threads can share out one scatter."""
+    if job.rows.count == 1 and job.weights.data == NULL and job.left.count == job.table.cols:
+        return NEEDS_WORKSPACE if exhausted(arena) else _single_row(job)
     cdef Accumulation state
     cdef Py_ssize_t depth = outer_depth(job.table.cols)
     cdef bint by_columns = _suits_inner_products(job)
@@ -190,8 +214,6 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
         if recenter:
             centered_weight = state.weight
         gain = 1 / (<double>factor * factor)
-        if job.rows.count == 1:
-            break  # it is its own mean
         if state.diagonal:
             _add_squares(&state.sides[0], rows.count, gain, state.block.data)
         elif by_columns:
@@ -201,7 +223,7 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
             ahead = look_ahead(&job.table, following, job.right, outer_steps(&state.block, rows.count))
             add_outer_products(&state.sides[0].panel, &_right(&state).panel, rows.count, gain, &state.block, &ahead)
 
-    if state.weight > 0 and job.rows.count > 1:
+    if state.weight > 0:
         _add_sums_product(&state, -1)
     if state.weight > 0 and state.block.triangle:
         write_means(&state.sides[0], &job.table, state.weight, &job.moments)

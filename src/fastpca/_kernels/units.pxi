@@ -8,46 +8,48 @@ cdef enum:
     HEADROOM = 480  # the largest exponent a standard deviation may have in solver units
 
 
-cdef inline double _norm(double a, double b) noexcept nogil:
-    """sqrt(a * a + b * b), which is slower through hypot."""
-    cdef double large = max(fabs(a), fabs(b)), ratio
-    if 1e-140 < large < 1e140 or large == 0:
-        return sqrt(a * a + b * b)
-    ratio = min(fabs(a), fabs(b)) / large
-    return large * sqrt(1 + ratio * ratio)
+cdef inline vec _norm(vec a, vec b) noexcept nogil:
+    """sqrt(a * a + b * b) at any magnitude."""
+    cdef vec unit = binade(larger(larger(magnitude(a), magnitude(b)), splat(1e-300))), scale = splat(1) / unit
+    a, b = a * scale, b * scale
+    return root(a * a + b * b) * unit
 
 
 cdef void choose_units(const Moments* moments, Units* units) noexcept nogil:
-    cdef Py_ssize_t c, d = moments.d
-    cdef double spread, level, rms, noise = NOISE_ULPS * units.eps, smallest = INFINITY, largest = 0
-    cdef double share = 1 / moments.weight[0], correction = sqrt(moments.weight[0] / units.divisor)
+    cdef Py_ssize_t c, count, d = moments.d
+    cdef vec spread, level, rms, factor, noise = splat(NOISE_ULPS * units.eps)
+    cdef vec share = splat(sqrt(1 / moments.weight[0])), correction = splat(sqrt(moments.weight[0] / units.divisor))
+    cdef vec largest = splat(0), negated_smallest = splat(-INFINITY)
+    cdef mask varies
     for c in range(d):
-        spread = sqrt(max(diagonal_entry(moments, c), 0.0)) * sqrt(share) / moments.scale[c]
-        level = _norm(spread, moments.anchor[c])
+        units.variance[c] = diagonal_entry(moments, c)
+    for c from 0 <= c < d by LANES:
+        count = min(d - c, <Py_ssize_t>LANES)
+        spread = root(larger(load_first(units.variance + c, count), splat(0))) * share
+        spread = keep(first_lanes(count), spread / load_first(moments.scale + c, count))
+        level = _norm(spread, load_first(moments.anchor + c, count))
         if not units.center:
             spread = level
-        rms = level if moments.rounded[c] else spread
-        if spread <= noise * rms:
-            spread = 0
-        else:
-            smallest, largest = min(smallest, spread), max(largest, spread)
-        units.variance[c] = spread * correction
-        units.floor[c] = noise * rms
+        rms = choose(greater(load_first(moments.rounded + c, count), splat(0)), level, spread)
+        varies = greater(spread, noise * rms)
+        largest = larger(largest, keep(varies, spread))
+        negated_smallest = choose(varies, larger(negated_smallest, -spread), negated_smallest)
+        store_first(units.variance + c, keep(varies, spread * correction), count)
+        store_first(units.floor + c, noise * rms, count)
 
     # The widest column comes out near 1, or higher if the narrowest would underflow.
+    cdef int top = exponent_of(lane_max(largest)), bottom = exponent_of(lane_max(negated_smallest))
     units.exponent = 0
-    if largest > 0 and not units.standardize:
-        units.exponent = max(
-            min(exponent_of(largest), exponent_of(smallest) + HEADROOM), exponent_of(largest) - HEADROOM, -1022
-        )
-        units.exponent = min(units.exponent, 1022)
-    cdef double factor, common = power_of_two(-units.exponent)
-    for c in range(d):
-        spread = units.variance[c]
-        factor = 0 if spread == 0 else min(1 / spread, 1e308) if units.standardize else common
-        units.factor[c] = factor
-        units.variance[c] = (spread * factor) * (spread * factor)
-        units.floor[c] = (units.floor[c] * factor) * (units.floor[c] * factor)
+    if lane_max(largest) > 0 and not units.standardize:
+        units.exponent = min(max(min(top, bottom + HEADROOM), top - HEADROOM, -1022), 1022)
+    for c from 0 <= c < d by LANES:
+        count = min(d - c, <Py_ssize_t>LANES)
+        spread, level = load_first(units.variance + c, count), load_first(units.floor + c, count)
+        factor = splat(1) / larger(spread, splat(1e-308)) if units.standardize else splat(power_of_two(-units.exponent))
+        factor = keep(greater(spread, splat(0)), factor)
+        store_first(units.factor + c, factor, count)
+        store_first(units.variance + c, (spread * factor) * (spread * factor), count)
+        store_first(units.floor + c, (level * factor) * (level * factor), count)
 
 
 cdef double noise_variance(const double* axis, const Units* units, Py_ssize_t d, double products) noexcept nogil:
