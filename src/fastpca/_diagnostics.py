@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -63,12 +63,15 @@ def _log_density(metric: Metric, peak: float, block: blocks.Block) -> np.ndarray
     return result
 
 
-def _log_density_on_support(fitted: Fitted, along: Metric, peak: float, block: blocks.Block) -> np.ndarray:
+def _log_density_on_support(
+    along: Metric, total: float, dtype: np.dtype, peak: float, block: blocks.Block
+) -> np.ndarray:
     off = along._replace(gains=None, residual_gain=1.0, trusted_share=NEVER)
     inside, outside = distances(block, along), distances(block, off)
-    eps = float(np.finfo(np.float32 if blocks.gives_float32(block) else fitted.components.dtype).eps)
-    rounding = np.square(_MEAN_ULPS * eps * fitted.mean * along.centering[2]).sum()
-    slack = rounding + tolerance(eps) ** 2 * (fitted.total + inside * fitted.total)
+    eps = float(np.finfo(np.float32 if blocks.gives_float32(block) else dtype).eps)
+    mean, _, scale = cast(tuple[np.ndarray, ...], along.centering)
+    rounding = np.square(_MEAN_ULPS * eps * mean * scale).sum()
+    slack = rounding + tolerance(eps) ** 2 * (total + inside * total)
     return np.where(outside <= slack, peak - 0.5 * inside, -np.inf)
 
 
@@ -86,7 +89,7 @@ def log_likelihood(fitted: Fitted) -> Scorer:
         log_volume += (d - rank) * np.log(noise)
     if dimensions == d:
         return partial(_log_density, metric, -0.5 * float(log_volume))
-    return partial(_log_density_on_support, fitted, metric, -0.5 * float(log_volume))
+    return partial(_log_density_on_support, metric, fitted.total, fitted.components.dtype, -0.5 * float(log_volume))
 
 
 def _fill(scorer: Scorer, block: blocks.Block, out: np.ndarray) -> None:
