@@ -81,7 +81,7 @@ def run(args: Namespace) -> int:
             guesses = {solver: expected_seconds(solver, table, k) for solver in SOLVERS}
             longest = min(LONGEST, max(HOPELESS * min(guesses.values()), QUICK))
             solvers = sorted((solver for solver in SOLVERS if guesses[solver] < longest), key=guesses.__getitem__)
-            if not solvers:
+            if len(solvers) < 2:
                 skipped.append(name)
                 continue
             cells, ratio = measure(table, k, solvers)
@@ -99,8 +99,8 @@ def run(args: Namespace) -> int:
     summary = (
         f"`auto` is within {BOUND}x of the best forced solver in {sum(r <= BOUND for r, _ in results)} of "
         f"{len(results)} cells. A solver is skipped where it would take over {LONGEST:g} s or {HOPELESS} times "
-        f"the quickest, and marked (off) where its variances differ from `auto`'s, or * where it handed over to another. "
-        f"Cells skipped altogether: {'; '.join(skipped) or 'none'}."
+        f"the quickest, and marked (off) where its variances differ from `auto`'s, or * where it handed over. "
+        f"Cells with fewer than two solvers to compare: {'; '.join(skipped) or 'none'}."
     )
     print(f"\n{summary}")
     if args.write:

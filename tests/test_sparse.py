@@ -76,6 +76,20 @@ def test_duplicate_and_unsorted_entries_are_summed_in_a_copy(form, rng):
         assert_array_equal(now, before)
 
 
+def test_coordinates_in_any_order(rng):
+    tidy = sparse.coo_array(X)
+    order = rng.permutation(tidy.nnz)
+    assert_as_dense(sparse.coo_array((tidy.data[order], (tidy.row[order], tidy.col[order])), X.shape))
+
+
+@pytest.mark.parametrize(("d", "fill"), [(100, 0.1), (400, 0.05), (100, 0.4)])
+def test_weighted_covariance_at_each_width_and_fill(d, fill, rng):
+    dense, weights = rng.standard_normal((6000, d)) * (rng.random((6000, d)) < fill), rng.integers(0, 3, 6000)
+    expected = np.cov(dense.T, fweights=weights)
+    dense[np.argmin(weights), 0] = np.nan
+    assert_allclose(fastpca.covariance(sparse.csr_array(dense), sample_weight=weights), expected, atol=1e-14)
+
+
 def test_one_sparse_row():
     model = PCA(3).fit(X)
     assert_allclose(model.transform(sparse.csr_array(X[7:8])), model.transform(X[7:8]))

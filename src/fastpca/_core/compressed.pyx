@@ -193,16 +193,17 @@ cdef class Compressed:
         storage = self.run_in_parts(plan, width)
         cdef double* sums = _aligned(storage)
         cdef double* out = doubles(result)
-        cdef double mean, scale
+        cdef double mean, scale, total
         for i in range(1, plan.tasks):
             for c in range(plan.part_size):
                 sums[c] += sums[i * plan.part_size + c]
-        for first in range(0, outputs, LANE_MULTIPLE):
-            for c in range(d):
-                mean = 0 if centering.anchor == NULL else centering.anchor[c]
-                scale = 1 if centering.scale == NULL else centering.scale[c]
-                for j in range(first, min(first + LANE_MULTIPLE, outputs)):
-                    out[j * d + c] = (sums[c * width + j] - mean * sums[d * width + j]) * scale
+        for first in range(0, d, 64):
+            for j in range(outputs):
+                total = sums[d * width + j]
+                for c in range(first, min(first + 64, d)):
+                    mean = 0 if centering.anchor == NULL else centering.anchor[c]
+                    scale = 1 if centering.scale == NULL else centering.scale[c]
+                    out[j * d + c] = (sums[c * width + j] - mean * total) * scale
         return result
 
     def full_columns(self):

@@ -116,13 +116,13 @@ def checked_compressed(indptr, raw_indices, data, Py_ssize_t lines, Py_ssize_t s
 
 
 cdef bint _is_tidy(const index_t* offsets, const index_t* indices, Py_ssize_t lines) noexcept:
-    """Counts the places where indices fail to rise, less those between lines: two loops without branches."""
+    """Counts the places where indices fail to rise, less those between lines."""
     cdef Py_ssize_t i, count = offsets[lines]
     cdef index_t falls = 0
     for i in range(1, count):
         falls += indices[i] <= indices[i - 1]
-    for i in range(1, lines):
-        if falls and offsets[i - 1] < offsets[i] < count:
+    for i in range(1, lines if falls else 0):
+        if offsets[i - 1] < offsets[i] < count:
             falls -= indices[offsets[i]] <= indices[offsets[i] - 1]
     return falls == 0
 
@@ -183,15 +183,37 @@ def transposed(cnp.ndarray offsets, cnp.ndarray indices, cnp.ndarray values, Py_
     return _sorted_by(indices, size, offsets, _length(offsets) - 1, values)
 
 
+cdef cnp.ndarray _offsets_if_sorted(const index_t* rows, Py_ssize_t count, Py_ssize_t n):
+    cdef Py_ssize_t i
+    cdef int falls = 0
+    for i in range(1, count):
+        falls |= rows[i] < rows[i - 1]
+    if falls:
+        return None
+    cdef cnp.npy_intp ends = n + 1
+    cdef cnp.ndarray result = cnp.PyArray_ZEROS(1, &ends, cnp.NPY_INT32 if index_t is int32_t else cnp.NPY_INT64, False)
+    cdef index_t* offsets = <index_t*>cnp.PyArray_DATA(result)
+    cdef index_t end = 0
+    for i in range(count):
+        offsets[rows[i] + 1] = i + 1
+    for i in range(ends):
+        offsets[i] = end = max(end, offsets[i])
+    return result
+
+
 def from_coordinates(row, col, data, Py_ssize_t n, Py_ssize_t d, str name):
-    """Checked compressed rows, with each row's entries in the order given."""
+    """Checked compressed rows, with each row's entries in the order given. Sorted ones are not copied."""
     cdef cnp.ndarray values = _checked_values(data, name)
     rows, columns = _index_pair(row, col, max(n, d, _length(values)), name)
     if not _length(rows) == _length(columns) == _length(values):
         _malformed(name, f"it has {len(rows)} row indices, {len(columns)} column indices and {len(values)} values")
     _check_range(rows, n, name, "row indices")
     _check_range(columns, d, name, "column indices")
-    return _sorted_by(rows, n, columns, -1, values)
+    if _is_wide(rows):
+        offsets = _offsets_if_sorted(<int64_t*>cnp.PyArray_DATA(rows), _length(rows), n)
+    else:
+        offsets = _offsets_if_sorted(<int32_t*>cnp.PyArray_DATA(rows), _length(rows), n)
+    return _sorted_by(rows, n, columns, -1, values) if offsets is None else (offsets, columns, values)
 
 
 cdef void _spread(

@@ -18,6 +18,7 @@ cdef enum:
 
 cdef enum:
     SPARSE_BLOCK = 96 * 1024  # entries whose rows stay cached while each row of the scatter takes its turn
+    SPARSE_CACHED = 32 * 1024  # entries of a scatter that stay cached while the rows go by in order
     SPARSE_VECTORS = 8
     SPARSE_ROWS = 128  # of scores that stay cached while their strips are written
     SPARSE_SUMS = 4  # at least, or each multiply-add would wait for the last
@@ -71,8 +72,23 @@ cdef void _list_tails(
                 ends[c] += 1
 
 
-cdef int _scatter(const SparseJob* job, const index_t* indices, const value_t* values, Arena* arena) noexcept nogil:
-    """Rows `job.cols` of out = X.T @ X - operand @ operand.T, from the diagonal on. Indices must be sorted."""
+cdef void _scatter_by_rows(const SparseJob* job, const index_t* indices, const value_t* values) noexcept nogil:
+    cdef const index_t* offsets = <const index_t*>job.offsets
+    cdef Py_ssize_t r, e, t, stop, d = job.d
+    cdef double weight, factor
+    cdef double* row
+    for r in range(job.rows.start, job.rows.start + job.rows.count):
+        weight, stop = job.weights[r] if job.weights != NULL else 1, offsets[r + 1]
+        for t in range(offsets[r], stop if weight > 0 else 0):
+            if <size_t>(indices[t] - job.cols.start) < <size_t>job.cols.count:
+                row, factor = job.out + indices[t] * d, weight * values[t]
+                for e in range(t, stop):
+                    row[indices[e]] += factor * values[e]
+
+
+cdef int _scatter_by_columns(
+    const SparseJob* job, const index_t* indices, const value_t* values, Arena* arena
+) noexcept nogil:
     cdef const index_t* offsets = <const index_t*>job.offsets
     cdef Tail* tails = <Tail*>take(arena, (SPARSE_BLOCK + job.d) * sizeof(Tail))
     cdef Py_ssize_t* ends = <Py_ssize_t*>take(arena, (job.cols.count + 1) * sizeof(Py_ssize_t))
@@ -95,6 +111,17 @@ cdef int _scatter(const SparseJob* job, const index_t* indices, const value_t* v
                 for e in range(tail.start, tail.stop):
                     row[indices[e]] += tail.factor * values[e]
         start = stop
+    return OK
+
+
+cdef int _scatter(const SparseJob* job, const index_t* indices, const value_t* values, Arena* arena) noexcept nogil:
+    """Rows `job.cols` of out = X.T @ X - operand @ operand.T, from the diagonal on. Indices must be sorted."""
+    cdef Py_ssize_t c, e
+    cdef double* row
+    if job.d * job.d <= 2 * SPARSE_CACHED:
+        _scatter_by_rows(job, indices, values)
+    elif _scatter_by_columns(job, indices, values, arena) != OK:
+        return NEEDS_WORKSPACE
     for c in range(job.cols.start, job.cols.start + job.cols.count):
         row = job.out + c * job.d
         for e in range(c, job.d):

@@ -105,7 +105,8 @@ def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tu
         if rows.chain:
             values, mixes, error = *jacobi_eigenpairs(matrix), 0.0
         else:
-            values, mixes, error = eigenpairs(matrix, count if count < possible else len(matrix), scaling.eps)
+            # Absolute accuracy: the error is judged below, and centring always leaves a zero that has no other.
+            values, mixes, error = eigenpairs(matrix, count if count < possible else len(matrix), 1.0)
         product_error = rows.product_error()
         needed = min(must_be_resolved(settings, values, scaling, most, product_error), possible)
         if needed <= count and rows.widths.resolve(matrix, values, mixes, needed, product_error, error, rows.zero):

@@ -37,7 +37,7 @@ def tidy_rows(matrix: Any, shape: tuple[int, int], name: str) -> tuple[np.ndarra
         return rows
     from scipy.sparse import csr_array
 
-    summed = csr_array(rows[::-1], shape=shape, copy=form == "csr")
+    summed = csr_array(rows[::-1], shape=shape, copy=True)
     summed.sum_duplicates()
     return summed.indptr, summed.indices, summed.data
 
