@@ -78,6 +78,14 @@ def test_tables_large_enough_for_float32_products_and_threads(kind, dtype, shape
         oracle.assert_model(PCA(k, solver=solver).fit(X), reference)
 
 
+@pytest.mark.parametrize("route", ["auto", "partial_fit"])
+@pytest.mark.parametrize(("spectrum", "scales"), [(0.5, 4), (2, 3), (4, 4), (9, 1), (13, 2), (6, 6)])
+def test_many_columns_in_moderately_mixed_units(route, spectrum, scales, rng):
+    """Here small variances come from projections rather than from Jacobi."""
+    X = falling(400, 90, spectrum) * units(90, scales, rng)
+    oracle.assert_promise(*solve(route, X)[:2], oracle.by_svd(X), one_pass=route not in FITS)
+
+
 @every_fit
 @pytest.mark.parametrize("options", [{"standardize": True}, {"center": False}, {"ddof": 0}], ids=str)
 def test_refining_with_weights_and_options(fit, options, rng):
@@ -215,3 +223,9 @@ def test_float32_twin_columns_with_few_distinct_values(kind, n, pairs, rng):
         X = FEW_VALUES[kind](n, pairs, rng) + np.eye(n, 1)
         X = np.c_[X, X + gap * X.std(axis=0) * rng.choice([-1, 1], X.shape)].astype("f4")
         oracle.assert_model(PCA().fit(X), oracle.by_svd(X))
+
+
+def test_gram_axes_are_orthonormal_with_few_columns(rng):
+    for ratio in np.linspace(5, 20, 200):
+        model = PCA(solver="gram").fit(rng.standard_normal((15, 2)) * [ratio, 1])
+        assert np.abs(model.components_ @ model.components_.T - np.eye(2)).max() < 50 * 2 * np.finfo(float).eps

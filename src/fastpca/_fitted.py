@@ -10,7 +10,8 @@ import numpy as np
 from fastpca._core.affine import Affine
 from fastpca._core.sparse import Centering
 from fastpca._core.spectrum import true_variances
-from fastpca._solvers.problem import Settings, Solution
+from fastpca._core.tally import Scaling
+from fastpca._solvers.problem import Settings
 
 T = TypeVar("T")
 
@@ -61,7 +62,13 @@ class Fitted:
         self.weight, self.divisor, self.solver, self.names = weight, divisor, solver, names
 
     @classmethod
-    def of(cls, solution: Solution, settings: Settings, names: tuple[Any, ...] | None) -> Fitted:
+    def of(
+        cls,
+        solution: tuple[Scaling, np.ndarray, np.ndarray, float, str],
+        settings: Settings,
+        names: tuple[Any, ...] | None,
+    ) -> Fitted:
+        """From the fields of a `Solution`."""
         scaling, values, axes, rest, solver = solution
         mean, remainder = scaling.mean()
         scale = None

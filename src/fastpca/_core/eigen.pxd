@@ -1,7 +1,9 @@
 cimport numpy as cnp
 
 
-cpdef tuple eigenpairs(cnp.ndarray matrix, Py_ssize_t count, double eps, bint semidefinite=*, bint with_axes=*)
+cpdef tuple eigenpairs(
+    cnp.ndarray matrix, Py_ssize_t count, double eps, bint semidefinite=*, bint with_axes=*, bint may_refine=*
+)
 cpdef cnp.ndarray symmetric_copy(cnp.ndarray array, str name, int triangle=*, tuple item=*)
 cdef bint lapack_is_faster(Py_ssize_t order, Py_ssize_t count, bint with_axes) noexcept
 cdef double eigen_nanoseconds(Py_ssize_t order, Py_ssize_t count) noexcept

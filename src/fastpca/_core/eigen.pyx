@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastpca._core import lapack
+from fastpca._core import graded, lapack
 from fastpca._core.errors import check_finite, item_name, raise_not_symmetric
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
@@ -11,7 +11,7 @@ from libc.math cimport fabs
 from fastpca._core.dispatch cimport call, solvers
 from fastpca._core.tables cimport doubles, new_matrix, new_vector, table_of
 from fastpca._kernels.interface cimport (
-    AUTO, BOTH, JACOBI, LOWER, NOT_FINITE, NOT_SYMMETRIC, OK, SOLVER_ULPS, UPPER, EigenJob, Table,
+    AUTO, BOTH, JACOBI, LOWER, NOT_FINITE, NOT_SYMMETRIC, OK, SOLVER_ULPS, TRIDIAGONAL, UPPER, EigenJob, Table,
 )
 
 cnp.import_array()
@@ -20,6 +20,9 @@ cdef enum:
     # Measured crossovers: the orders above which LAPACK's blocked, threaded routines win.
     LAPACK_ORDER_FOR_ALL = 340
     LAPACK_ORDER_FOR_FEW = 640
+    JACOBI_ORDER = 48  # up to here Jacobi is the fastest way to resolve small eigenvalues
+    BLEND_ERRORS = 1000  # an axis whose value is under this many errors may blend directions of unlike scales
+    MILD_GRADING = 1_000_000_000  # the largest ratio of diagonal entries for `graded`
     EVEN_DIAGONAL = 25  # up to this ratio of diagonal entries, float32 LAPACK keeps a float32 promise
 
 
@@ -66,33 +69,75 @@ def lapack_eigenpairs(cnp.ndarray matrix, Py_ssize_t count, double eps, bint wit
     return values, axes, SOLVER_ULPS * DBL_EPSILON * max(fabs(values[0]), fabs(values[count - 1]))
 
 
+cdef tuple _by_tridiagonal(EigenJob* job, cnp.ndarray matrix, Py_ssize_t count, bint with_axes):
+    """Leaves the results in `job` too."""
+    job.count, job.method = count, TRIDIAGONAL
+    if not lapack_is_faster(job.order, count, with_axes):
+        return _by_kernel(job, matrix, with_axes)
+    lapack.check_order(job.order)
+    single = job.eps == FLT_EPSILON and not job.semidefinite
+    values, axes, job.error = lapack_eigenpairs(matrix, count, job.eps, with_axes, single)
+    job.values, job.axes = doubles(values), doubles(axes) if with_axes else NULL
+    return values, axes, job.error
+
+
+cdef EigenJob _job(cnp.ndarray matrix, int method, double eps, bint semidefinite) noexcept:
+    cdef EigenJob job
+    job.order = job.count = cnp.PyArray_DIM(matrix, 0)
+    job.matrix, job.method, job.eps, job.semidefinite = doubles(matrix), method, eps, semidefinite
+    return job
+
+
+def rough_eigenpairs(cnp.ndarray matrix):
+    """All of `eigenpairs`, whatever the error."""
+    cdef EigenJob job = _job(matrix, TRIDIAGONAL, DBL_EPSILON, False)
+    return _by_tridiagonal(&job, matrix, job.order, True)
+
+
+cdef tuple _by_projections(EigenJob* job, cnp.ndarray matrix, tuple found, Py_ssize_t count, bint may_refine):
+    """From all the pairs as `found`, or None where only Jacobi will do."""
+    values, axes, error = found
+    if values[job.order - 1] < BLEND_ERRORS * error:
+        return found if may_refine else None
+    start = graded.resolved_count(values, error)
+    values, axes, job.error = graded.resolve_tail(matrix, values, axes, start, rough_eigenpairs)
+    job.count, job.values, job.axes = count, doubles(values), doubles(axes)
+    for i in range(count):
+        solvers.orient(job.axes + <Py_ssize_t>i * job.order, job.order, job.eps)
+    return (values, axes, job.error) if solvers.accurate_enough(job) else None
+
+
 cpdef tuple eigenpairs(
-    cnp.ndarray matrix, Py_ssize_t count, double eps, bint semidefinite=True, bint with_axes=True
+    cnp.ndarray matrix, Py_ssize_t count, double eps, bint semidefinite=True, bint with_axes=True,
+    bint may_refine=False,
 ):
     """The `count` largest eigenvalues, descending; their axes in rows; and the absolute error the solver added.
 
-    `matrix` is contiguous, float64, finite and exactly symmetric. `eps` is that of the result type.
+    `matrix` is contiguous, float64, finite and exactly symmetric. `eps` is that of the result type. With
+    `may_refine`, the caller deals with any variance that the error leaves unresolved.
     """
-    cdef EigenJob job
-    job.order, job.count, job.matrix = cnp.PyArray_DIM(matrix, 0), count, doubles(matrix)
-    job.method, job.eps, job.semidefinite = AUTO, eps, semidefinite
-    if lapack_is_faster(job.order, count, with_axes):
-        lapack.check_order(job.order)
-        single = eps == FLT_EPSILON and not semidefinite
-        for attempt_axes in [True] if with_axes else [False, True]:
-            values, axes, job.error = lapack_eigenpairs(matrix, count, eps, attempt_axes, single)
-            job.values, job.axes = doubles(values), doubles(axes) if attempt_axes else NULL
-            if solvers.accurate_enough(&job):
-                return values, axes if with_axes else None, job.error
+    cdef EigenJob job = _job(matrix, AUTO, eps, semidefinite)
+    if job.order > JACOBI_ORDER:
+        found = _by_tridiagonal(&job, matrix, count, with_axes)
+        if solvers.accurate_enough(&job):
+            return found
+        if count < job.order or not with_axes:
+            found = _by_tridiagonal(&job, matrix, job.order, True)
+            job.count = count
+        if not solvers.accurate_enough(&job):
+            diagonal = matrix.diagonal()
+            mild = diagonal.max() <= MILD_GRADING * diagonal[diagonal > 0].min(initial=np.inf)
+            found = _by_projections(&job, matrix, found, count, may_refine) if mild else None
+        if found is not None:
+            return found[0][:count], np.array(found[1][:count]) if with_axes else None, found[2]
         job.method = JACOBI
+    job.count = count
     return _by_kernel(&job, matrix, with_axes)
 
 
 def jacobi_eigenpairs(cnp.ndarray matrix):
     """All eigenvalues and axes of a semidefinite matrix, by Jacobi rotations."""
-    cdef EigenJob job
-    job.order, job.count, job.matrix = len(matrix), len(matrix), doubles(matrix)
-    job.method, job.eps, job.semidefinite = JACOBI, DBL_EPSILON, True
+    cdef EigenJob job = _job(matrix, JACOBI, DBL_EPSILON, True)
     return _by_kernel(&job, matrix, True)[:2]
 
 

@@ -110,7 +110,7 @@ cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
     cdef Tally tally = new_tally(d, diagonal)
     if weights is not None and cnp.PyArray_DIM(weights, 0) != n:
         raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows")
-    if task_count(nanoseconds, 2) == 1 and d <= BAND:
+    if task_count(nanoseconds, 2) == 1 and (d <= BAND or (diagonal and d <= 16 * BAND)):
         job.rows, job.moments = span(0, n), tally.moments
         job.left = job.right = span(0, d)
         if call((single_kernels if single else double_kernels).scatter, &job, nanoseconds) != OK:

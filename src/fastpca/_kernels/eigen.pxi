@@ -102,12 +102,13 @@ cdef int eigen(EigenJob* job, Arena* arena) noexcept nogil:
     # The two solvers never run at once, so they share the space.
     take_factor(&factor, arena, job.order)
     end, arena.used = arena.used, start
-    if job.method == AUTO:
+    if job.method != JACOBI:
         take_tridiagonal(&tridiagonal, arena, job.order, job.axes != NULL)
     arena.used = max(arena.used, end)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     cdef int exponent = min(max(exponent_of(largest_magnitude(job.matrix, job.order * job.order)), -1022), 1022)
-    if job.method == AUTO and solve_tridiagonal(job, tridiagonal, exponent) and accurate_enough(job):
-        return OK
+    if job.method != JACOBI and solve_tridiagonal(job, tridiagonal, exponent):
+        if job.method == TRIDIAGONAL or accurate_enough(job):
+            return OK
     return solve_jacobi(job, factor, exponent)

@@ -34,6 +34,7 @@ cdef enum Kind:
 cdef enum Method:
     AUTO
     JACOBI
+    TRIDIAGONAL  # whatever its error
 
 cdef enum Triangle:
     BOTH

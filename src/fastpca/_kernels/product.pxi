@@ -204,13 +204,14 @@ cdef int product(ProductJob* job, Arena* arena) noexcept nogil:
 
 cdef int centered_copy(ProductJob* job, Arena* arena) noexcept nogil:
     """out[rows, cols] = the centred left table."""
-    cdef Py_ssize_t width = min(job.cols.count, <Py_ssize_t>STAGE), height = 64, r
+    cdef Py_ssize_t width = min(job.cols.count, <Py_ssize_t>STAGE), height = 64, r, c
     cdef Frame frame = take_frame(arena, width)
     cdef Panel panel = plain_panel(take_reals(arena, height * round_up(width, LANES)), round_up(width, LANES), False)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     cdef Span rows, cols = first_block(job.cols, width)
     cdef char* out
+    cdef vec line
     while cols.count:
         fill_frame(frame, &job.left, &job.left_centering, cols)
         rows = first_block(job.rows, height)
@@ -218,7 +219,9 @@ cdef int centered_copy(ProductJob* job, Arena* arena) noexcept nogil:
             pack(&job.left, rows, cols, frame, panel)
             out = job.out + rows.start * job.out_stride + cols.start * sizeof(real)
             for r in range(rows.count):
-                memcpy(out + r * job.out_stride, panel.data + r * panel.line_step, cols.count * sizeof(real))
+                for c from 0 <= c < cols.count by LANES:
+                    line = load(panel.data + r * panel.line_step + c)
+                    store_first(<real*>(out + r * job.out_stride) + c, line, min(cols.count - c, <Py_ssize_t>LANES))
             rows = next_block(job.rows, rows)
         cols = next_block(job.cols, cols)
     return OK

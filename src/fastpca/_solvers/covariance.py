@@ -17,28 +17,33 @@ _FEW_COLUMNS = 8  # too few for their errors to add up
 _TAIL_MARGIN = 30  # variances this close to being unresolved are measured again too
 
 
-def _eigenpairs(scaling: Scaling, matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, float]:
+def _eigenpairs(
+    scaling: Scaling, matrix: np.ndarray, count: int, may_refine: bool = False
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Constant columns are left out, and come back as exact unit axes."""
     if not scaling.constant_count:
-        return eigenpairs(matrix, count, scaling.eps)
+        return eigenpairs(matrix, count, scaling.eps, may_refine=may_refine)
     live, constant = np.flatnonzero(scaling.factor), np.flatnonzero(scaling.factor == 0)
     found = min(count, len(live))
     values, axes, error = np.zeros(count), np.zeros((count, len(matrix))), 0.0
     if found:
-        values[:found], axes[:found, live], error = eigenpairs(matrix[np.ix_(live, live)], found, scaling.eps)
+        matrix = matrix[np.ix_(live, live)]
+        values[:found], axes[:found, live], error = eigenpairs(matrix, found, scaling.eps, may_refine=may_refine)
     axes[np.arange(found, count), constant[: count - found]] = 1
     return values, axes, error
 
 
-def _leading_pairs(scaling: Scaling, settings: Settings, most: int) -> tuple[np.ndarray, np.ndarray, float]:
+def _leading_pairs(
+    scaling: Scaling, settings: Settings, most: int, may_refine: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Just `most` eigenpairs if they and the variance beyond them are resolved, and otherwise all."""
     matrix = scaling.matrix()
     if most < len(matrix) and type(settings.n_components) is int:
-        values, axes, error = _eigenpairs(scaling, matrix, most)
+        values, axes, error = _eigenpairs(scaling, matrix, most, may_refine)
         resolved = first_unresolved(scaling, values, axes, error, most) == most
         if resolved and rest_is_resolved(scaling, values, most, scaling.tally.product_error):
             return values, axes, error
-    return _eigenpairs(scaling, matrix, len(matrix))
+    return _eigenpairs(scaling, matrix, len(matrix), may_refine)
 
 
 def _one_pass_noise(scaling: Scaling, values: np.ndarray) -> float:
@@ -56,7 +61,7 @@ def _one_pass_noise(scaling: Scaling, values: np.ndarray) -> float:
 def solve_moments(scaling: Scaling, settings: Settings, rows: float) -> Solution:
     """With no second pass, what the matrix cannot tell from zero is zero."""
     most = most_components(settings, rows, scaling.tally.d)
-    values, axes, error = _leading_pairs(scaling, settings, most)
+    values, axes, error = _leading_pairs(scaling, settings, most, may_refine=False)
     if rows < len(values) + 1:
         values[int(rows) - settings.center :] = 0
     settle(scaling, values, axes, _one_pass_noise(scaling, values), error)
@@ -68,7 +73,7 @@ def solve(source: Source, settings: Settings, allow_single: bool = True) -> Solu
     d = source.shape[1]
     rows = source.counted_rows()
     most = most_components(settings, max(rows, scaling.tally.weight), d)
-    values, axes, error = _leading_pairs(scaling, settings, most)
+    values, axes, error = _leading_pairs(scaling, settings, most, may_refine=True)
     product_error = scaling.tally.product_error
     # With few rows or constant columns, the last variances are zero without any doubt.
     possible = min(rows - settings.center, d - scaling.constant_count)

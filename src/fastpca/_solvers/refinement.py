@@ -1,7 +1,7 @@
 """A second pass for variances that the covariance matrix could not resolve.
 
 Forming the covariance squares the condition number. But the covariance of the scores along the first answer's
-axes is nearly diagonal, and each of its entries can be measured to its own scale, so Jacobi solves it to an SVD's
+axes is nearly diagonal, and each of its entries can be measured to its own scale, so it can be solved to an SVD's
 accuracy. Only the rows and columns of the unresolved axes are measured.
 """
 
@@ -12,7 +12,8 @@ from functools import partial
 import numpy as np
 
 from fastpca._core import blocks
-from fastpca._core.eigen import jacobi_eigenpairs
+from fastpca._core.eigen import jacobi_eigenpairs, rough_eigenpairs
+from fastpca._core.graded import resolve_tail
 from fastpca._core.products import multiply
 from fastpca._core.spectrum import tolerance
 from fastpca._core.tally import Scaling, Tally
@@ -22,6 +23,7 @@ from fastpca._sources import Source
 Measured = tuple[Tally, np.ndarray | float]
 
 _MOST_PASSES = 4
+_JACOBI_ORDER = 48  # up to here Jacobi is faster than `resolve_tail`
 _NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
 _FIRST_ORDER = 1e-10  # the square of a smaller angle is lost in rounding
 _CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
@@ -70,10 +72,13 @@ def _noise(scaling: Scaling, axes: np.ndarray) -> np.ndarray:
     return scores_noise(axes.shape[1]) * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
 
 
-def _errors(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, rotation: np.ndarray, start: int) -> np.ndarray:
+def _errors(
+    scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, values: np.ndarray, rotation: np.ndarray, start: int
+) -> np.ndarray:
     """Of the variances that `rotation` finds in `matrix`, which was measured along `axes` from `start` on."""
-    measured = _CANCELLED_ULPS * EPS * matrix.diagonal() + _noise(scaling, axes) / _NOISE_MARGIN
-    errors = np.einsum("ij,ij,j->i", rotation, rotation, measured)
+    noise = np.einsum("ij,ij,j->i", rotation, rotation, _noise(scaling, axes) / _NOISE_MARGIN)
+    errors = np.einsum("ij,ij,j->i", rotation, rotation, _CANCELLED_ULPS * EPS * matrix.diagonal())
+    errors += noise + np.sqrt(noise) * np.sqrt(values) / 2  # the noise of the scores also beats with their signal
     if start:
         # What leaked from the earlier axes is known only as well as their variances are.
         trusted = matrix.diagonal()[:start]
@@ -83,19 +88,35 @@ def _errors(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, rotation: np
     return errors
 
 
+def _allowed(scaling: Scaling, values: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    noise = _noise(scaling, axes)
+    return tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise
+
+
+def _solve(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, trusted: int) -> tuple[np.ndarray, ...]:
+    """The variances, the rotation and the new axes. The first `trusted` axes need no rotation among themselves."""
+    if trusted and len(matrix) > _JACOBI_ORDER:
+        values, rotation, error = resolve_tail(
+            matrix, matrix.diagonal(), np.eye(len(matrix)), trusted, rough_eigenpairs, scaling.eps
+        )
+        values, rotated = values.clip(min=0), multiply(rotation, axes)
+        if (_NOISE_MARGIN * error <= _allowed(scaling, values, rotated)).all():
+            return values, rotation, rotated
+    values, rotation = jacobi_eigenpairs(matrix)
+    return values, rotation, multiply(rotation, axes)
+
+
 def refine(
-    source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, start: int
+    source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, trusted: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Better eigenpairs, given all of them with those from `start` on in doubt."""
-    if start < len(axes) // 3:
-        start = 0  # measuring everything is then cheaper than the cross products
+    """Better eigenpairs, given all of them with all but the first `trusted` in doubt."""
+    start = trusted if trusted >= len(axes) // 3 else 0  # else measuring everything is cheaper than the cross products
     for _ in range(_MOST_PASSES):
         matrix = _scores_covariance(source, scaling, values, axes, start)
-        values, rotation = jacobi_eigenpairs(matrix)
-        errors = _errors(scaling, matrix, axes, rotation, start)
-        axes, start = multiply(rotation, axes), 0
-        noise = _noise(scaling, axes)
-        if (errors <= tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise).all():
+        values, rotation, rotated = _solve(scaling, matrix, axes, trusted)
+        errors = _errors(scaling, matrix, axes, values, rotation, start)
+        axes, start, trusted = rotated, 0, 0
+        if (errors <= _allowed(scaling, values, axes)).all():
             break
         # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
         axes += multiply(_leaks_removed(matrix, values, rotation), axes)
