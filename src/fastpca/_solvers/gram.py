@@ -141,7 +141,8 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     rank = min(nonzero, count)
     rows.combine(mixes[:rank] / np.sqrt(values[:rank, None]), axes[:rank])
     rank = settle(scaling, values[:rank], axes[:rank], noise, 0)
-    if rank and values[0] / values[rank - 1] > _SKEWED_RANGE * (1 if rows.single else scaling.eps / EPS):
+    skewed = min(_SKEWED_RANGE, 10 * d) * (1 if rows.single else scaling.eps / EPS)  # the promise is 50 * d * eps
+    if rank and values[0] / values[rank - 1] > skewed:
         orthonormal.polish(axes[:rank])
     if rank < count:
         orthonormal.complete(axes[:most], min(rank, most))
