@@ -14,6 +14,14 @@ COMMANDS = {
     "solvers": 'solver="auto" beside each forced solver over a grid of shapes',
 }
 
+PEERS_ON_AVX2 = {
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "AOCL_ENABLE_INSTRUCTIONS": "avx2",
+    "AOCL_DA_ARCH": "zen3",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
+
 
 def names(text: str) -> list[str]:
     return [name for name in text.split(",") if name]
@@ -51,6 +59,8 @@ def main() -> int:
     # These can pin OpenBLAS to a kernel of half the speed. It reads them once, as NumPy is imported.
     os.environ.pop("OPENBLAS_CORETYPE", None)
     os.environ.pop("OPENBLAS_L2_SIZE", None)
+    if os.environ.get("FASTPCA_ISA") == "avx2":
+        os.environ.update(PEERS_ON_AVX2)
     return int(importlib.import_module(f"benchmarks.{args.command}").run(args))
 
 
