@@ -12,7 +12,9 @@ from fastpca._core.errors import memory_limit
 from fastpca._solvers.krylov import BLOCK_WIDTH
 from fastpca._sources import Source
 
-KRYLOV_FLOOR = 500_000  # its set-up and fewest passes, whatever the size
+# An exact route this quick is always taken. Krylov could save a millisecond or two, but would lose as much on a flat
+# spectrum, and its axes stop at the promised residual where an exact route's are good to rounding.
+KRYLOV_FLOOR = 4_000_000
 _SLOW_READ = 20  # one entry of a source that copies or unpacks it
 _MATRIX_COPIES = 5  # the moments, their parts, the solver's input and its workspace
 _LARGEST_ORDER = 32766

@@ -75,7 +75,7 @@ class _Search:
                     return self.run(locked, wanted, min(4 * width, wanted))
                 return values[:count] * self.unit, space.vectors(mixes[:count])
             remaining = _passes_to_converge(values[count - 1], values[min(count + width, len(values)) - 1], shortfall)
-            if remaining * width / BLOCK_WIDTH > 2 * self.budget or self.passes > self.budget:
+            if remaining * width / BLOCK_WIDTH > self.budget or self.passes > 2 * self.budget:
                 raise _TooSlowError
             unchecked = int(min(remaining / 4, 4, log(shortfall) / 4))
 
