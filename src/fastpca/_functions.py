@@ -7,6 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy import ndarray
 
 from fastpca._core import blocks
 from fastpca._core.affine import Affine, apply_basis, as_mean, basis_map, check_out
@@ -47,7 +48,7 @@ def _of_source(source: Source, ddof: float, normalised: bool) -> np.ndarray:
 
 
 def _second_moments(X: Any, sample_weight: Any, ddof: float, normalised: bool) -> np.ndarray:
-    table = as_array(X, "X") if type(X) is np.ndarray else as_table_or_source(X, sample_weight)
+    table = as_array(X, "X") if type(X) is ndarray else as_table_or_source(X, sample_weight)
     if not isinstance(table, np.ndarray):
         return _of_source(table, ddof, normalised)
     shape = table.shape
@@ -105,7 +106,7 @@ def eigh(
     however its rows are scaled. A matrix that is not symmetric is refused, unless `UPLO` names the triangle to
     read. `invalid="nan"` gives NaN for an item that holds NaN or infinity, where the default raises.
     """
-    return solve(A if type(A) is np.ndarray else unframed(A, "A"), top, method, UPLO, invalid, True)
+    return solve(A if type(A) is ndarray else unframed(A, "A"), top, method, UPLO, invalid, True)
 
 
 def eigvalsh(
@@ -117,7 +118,7 @@ def eigvalsh(
     invalid: Literal["raise", "nan"] = "raise",
 ) -> np.ndarray:
     """The eigenvalues that `eigh` gives, without the eigenvectors."""
-    return solve(A if type(A) is np.ndarray else unframed(A, "A"), top, method, UPLO, invalid, False)
+    return solve(A if type(A) is ndarray else unframed(A, "A"), top, method, UPLO, invalid, False)
 
 
 def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: bool = False) -> Any:
@@ -135,10 +136,12 @@ def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: boo
 
 def _apply(rows: Any, components: Any, mean: Any, out: Any, projects: bool) -> Any:
     names = None
-    if not (type(rows) is type(components) is np.ndarray and (mean is None or type(mean) is np.ndarray)):
+    if not (type(rows) is type(components) is ndarray and (mean is None or type(mean) is ndarray)):
         names = names_of(components) or (names_of(rows) if projects else None)
         components, mean = unframed(components, "components"), unframed(mean, "mean", names)
-    if type(rows) is not np.ndarray:
+    elif out is None:
+        return apply_basis(rows, components, mean, None, projects)
+    if type(rows) is not ndarray:
         rows = as_table_or_source(rows, None, names if projects else None, "X" if projects else "Z")
     if isinstance(rows, np.ndarray) and (out is None or not is_on_disk(out)):
         return apply_basis(rows, components, mean, out, projects)

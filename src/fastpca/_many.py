@@ -14,8 +14,8 @@ from fastpca._core import many
 from fastpca._core.errors import BadValueError, check_memory
 from fastpca._core.tables import as_array
 from fastpca._sources import Source, as_table_or_source, is_sparse, names_of, unframed
-from fastpca._sources.sparse import tidy_rows
 from fastpca._sources.dense import check_table_shape
+from fastpca._sources.sparse import tidy_rows
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -7,6 +7,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
 import numpy as np
+from numpy import ndarray
 
 from fastpca import _diagnostics, _solvers
 from fastpca._core.small import small_solution
@@ -71,11 +72,6 @@ class PCA:
     rank_ = _Result[int]("rank", "How many of the kept variances are not zero.")
     solver_ = _Result[str]("solver", "The route that gave the answer.")
 
-    _fitted: Fitted | None = None
-    _moments: Moments | None = None  # the rows so far, if more may be added
-    # What `fit` leaves for `partial_fit`, which is cheaper than making `_moments` from it at once.
-    _resumable: tuple[Scaling, int, bool] | None = None
-
     def __init__(
         self,
         n_components: int | float | Literal["mle"] | None = None,
@@ -92,9 +88,13 @@ class PCA:
         self.center = center
         self.ddof = ddof
         self.solver = solver
+        self._fitted: Fitted | None = None
+        self._moments: Moments | None = None  # the rows so far, if more may be added
+        # What `fit` leaves for `partial_fit`, which is cheaper than making `_moments` from it at once.
+        self._resumable: tuple[Scaling, int, bool] | None = None
 
     def __repr__(self) -> str:
-        defaults = vars(PCA())
+        defaults = {name: getattr(PCA(), name) for name in Settings._fields}
         changed = [f"{name}={getattr(self, name)!r}" for name in defaults if getattr(self, name) != defaults[name]]
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -202,7 +202,7 @@ class PCA:
     def transform(self, X: Any, *, out: Any = None, progress: bool = False) -> np.ndarray:
         """The scores of a table, a stack of tables or one row. `out` may be a memory map or an on-disk array."""
         fitted = self._fitted or self._solve()
-        if type(X) is np.ndarray and out is None and not progress:
+        if type(X) is ndarray and out is None and not progress:
             return fitted.projection.apply(X)
         return apply_map(fitted.projection, as_table_or_source(X, names=fitted.names), out, progress)
 
@@ -218,7 +218,7 @@ class PCA:
     def inverse_transform(self, Z: Any, *, out: Any = None) -> np.ndarray:
         """The rows, in the original units, that have these scores."""
         fitted = self._fitted or self._solve()
-        if type(Z) is np.ndarray and out is None:
+        if type(Z) is ndarray and out is None:
             return fitted.reconstruction.apply(Z)
         return apply_map(fitted.reconstruction, as_table_or_source(Z, name="Z"), out)
 

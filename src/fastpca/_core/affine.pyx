@@ -116,7 +116,8 @@ cdef class Affine:
             if ndim == 0:
                 raise ValueError(f"{self.name} must be a row, a table or a stack of tables, not one number")
         cdef Table table = table_of(rows)
-        self.check_width(table.cols)
+        if table.cols != self.inputs:
+            self.check_width(table.cols)
         if ndim > 2:
             return self.apply_stack(rows, self.components, None, out)
         cdef bint single = is_narrow_float(table.kind)

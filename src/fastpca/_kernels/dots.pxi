@@ -10,7 +10,7 @@ cdef enum:
     DOT_PANEL_BYTES = 64 * 1024
     SHORTEST_DOT = 24 * LANES  # even if the panel is then larger; summing the lanes costs as much as 3 steps
     COPIED_ELEMENTS = 256 * 1024  # of a few rows that cannot be streamed as they are
-    READ_AHEAD = 3072  # bytes
+    READ_AHEAD = 6144  # bytes
 
 # Lines of the streamed operand, or those to pack, and where each one's results go.
 cdef struct Strand:
@@ -168,17 +168,19 @@ cdef inline void _pack_dots(const Dots* at, vec* panel, Frame frame, bint holds_
         panel[j - step] = initial
 
 
-cdef inline Strand _strand(const Table* table, Span lines, Py_ssize_t stride, Py_ssize_t out_stride) noexcept nogil:
-    cdef Strand strand
+cdef inline void _aim(Strand* strand, const Table* table, Span lines, Py_ssize_t stride) noexcept nogil:
     strand.data, strand.count, strand.stride = table.data + lines.start * stride, lines.count, stride
-    strand.kind, strand.out_stride, strand.gain_step = table.kind, out_stride, 0
-    return strand
+    strand.kind = table.kind
 
 
 cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
-    cdef Strand rows = _strand(&job.left, job.rows, job.left.row_stride, job.out_stride)
-    cdef Strand axes = _strand(&job.right, job.cols, job.right.col_stride, sizeof(real))
-    cdef bint packs_rows = rows.count < axes.count
+    cdef Dots at
+    cdef bint packs_rows = job.rows.count < job.cols.count
+    cdef Strand* rows = &at.packed if packs_rows else &at.streamed
+    cdef Strand* axes = &at.streamed if packs_rows else &at.packed
+    _aim(rows, &job.left, job.rows, job.left.row_stride)
+    _aim(axes, &job.right, job.cols, job.right.col_stride)
+    rows.out_stride, rows.gain_step, axes.out_stride, axes.gain_step = job.out_stride, 0, sizeof(real), 1
     cdef Py_ssize_t lines = min(rows.count, axes.count), remaining = job.terms.count, most = remaining
     if most > SHORTEST_DOT and most * lines * sizeof(real) > DOT_PANEL_BYTES:
         most = even_share(most, max(<Py_ssize_t>(DOT_PANEL_BYTES // sizeof(real)) // lines, SHORTEST_DOT), LANES)
@@ -186,9 +188,6 @@ cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef vec* panel = <vec*>take(arena, (vectors_in(most) + 2) * lines * sizeof(vec)) + lines
     if exhausted(arena):
         return NEEDS_WORKSPACE
-    cdef Dots at
-    axes.gain_step = 1
-    at.streamed, at.packed = (axes, rows) if packs_rows else (rows, axes)
     at.out = job.out + job.rows.start * job.out_stride + job.cols.start * sizeof(real)
     at.gain = job.restore.scale + job.cols.start if job.restore.scale != NULL else NULL
     at.panel, at.shift, at.accumulate, at.depth = panel, frame.high, job.accumulate, job.terms.start
