@@ -110,6 +110,7 @@ def spread(task: Callable[[int], T], count: int) -> list[T]:
     waiting = list(range(count - 1, -1, -1))
     results: list[Any] = [None] * count
     errors: dict[int, Exception] = {}
+    tasks = [task]
 
     def work() -> None:
         while waiting:
@@ -118,7 +119,7 @@ def spread(task: Callable[[int], T], count: int) -> list[T]:
             except IndexError:
                 return
             try:
-                results[index] = task(index)
+                results[index] = tasks[0](index)
             except Exception as error:
                 waiting.clear()
                 errors[index] = error
@@ -136,6 +137,7 @@ def spread(task: Callable[[int], T], count: int) -> list[T]:
         for future in futures:
             if not future.cancel():
                 future.result()
+        tasks.clear()  # the pool holds `work` a moment longer, and must not keep the caller's arrays alive
     if errors:
         raise errors[min(errors)]
     return results
