@@ -78,6 +78,19 @@ def test_tables_large_enough_for_float32_products_and_threads(kind, dtype, shape
         oracle.assert_model(PCA(k, solver=solver).fit(X), reference)
 
 
+@pytest.mark.parametrize("decades", [8, 30, 100])
+@pytest.mark.parametrize("solver", ["covariance", "gram"])
+def test_correlated_columns_across_very_many_decades(solver, decades, rng):
+    for rank in [20, 60] * 10:
+        X = rng.standard_normal((80, rank)) @ rng.standard_normal((rank, 60)) * units(60, decades, rng)
+        expected = oracle.by_svd(X).variances
+        for k in None, 0.9:
+            model = PCA(k, solver=solver).fit(X)
+            count = min(model.n_components_, rank)
+            assert_allclose(model.explained_variance_[:count], expected[:count], rtol=1e-7)
+            oracle.assert_orthonormal(model.components_)
+
+
 @pytest.mark.parametrize("route", ["auto", "partial_fit"])
 @pytest.mark.parametrize(("spectrum", "scales"), [(0.5, 4), (2, 3), (4, 4), (9, 1), (13, 2), (6, 6)])
 def test_many_columns_in_moderately_mixed_units(route, spectrum, scales, rng):

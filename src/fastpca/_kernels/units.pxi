@@ -5,6 +5,7 @@
 
 cdef enum:
     NOISE_ULPS = 3
+    WIDEST_RANGE = 860  # as an exponent, of the standard deviations that one solve can hold; a narrower is constant
     HEADROOM = 480  # the largest exponent a standard deviation may have in solver units
 
 
@@ -39,6 +40,7 @@ cdef void choose_units(const Moments* moments, Units* units) noexcept nogil:
 
     # The widest column comes out near 1, or higher if the narrowest would underflow.
     cdef int top = exponent_of(lane_max(largest)), bottom = exponent_of(lane_max(negated_smallest))
+    cdef vec negligible = splat(0 if units.standardize else lane_max(largest) * power_of_two(-WIDEST_RANGE))
     units.exponent = 0
     if lane_max(largest) > 0 and not units.standardize:
         units.exponent = min(max(min(top, bottom + HEADROOM), top - HEADROOM, -1022), 1022)
@@ -46,7 +48,7 @@ cdef void choose_units(const Moments* moments, Units* units) noexcept nogil:
         count = min(d - c, <Py_ssize_t>LANES)
         spread, level = load_first(units.variance + c, count), load_first(units.floor + c, count)
         factor = splat(1) / larger(spread, splat(1e-308)) if units.standardize else splat(power_of_two(-units.exponent))
-        factor = keep(greater(spread, splat(0)), factor)
+        factor = keep(greater(spread, negligible), factor)
         store_first(units.factor + c, factor, count)
         store_first(units.variance + c, (spread * factor) * (spread * factor), count)
         store_first(units.floor + c, (level * factor) * (level * factor), count)

@@ -7,6 +7,7 @@ import numpy as np
 from fastpca._core.eigen import eigenpairs
 from fastpca._core.spectrum import first_unresolved, rest_is_resolved, settle
 from fastpca._core.tally import Scaling
+from fastpca._solvers import svd
 from fastpca._solvers.counting import conclude, most_components, must_be_resolved
 from fastpca._solvers.problem import EPS, Settings, Solution, scale_rows, scores_noise
 from fastpca._solvers.refinement import refine
@@ -85,7 +86,10 @@ def solve(source: Source, settings: Settings, allow_single: bool = True) -> Solu
             return solve(source, settings, allow_single=False)
         start = first_unresolved(scaling, values, axes, error, checked, _TAIL_MARGIN)
         live = d - scaling.constant_count
-        values[:live], axes[:live] = refine(source, scaling, values[:live], axes[:live], start)
+        refined = refine(source, scaling, values[:live], axes[:live], start)
+        if refined is None:
+            return svd.solve(source, settings, scaling)
+        values[:live], axes[:live] = refined
         product_error, error = scores_noise(d), 0.0
     if possible < len(values):
         values[possible:] = 0

@@ -96,8 +96,8 @@ class _Rows:
                     out[:, columns][:, part] = blocks.combine_rows(block[:, part], take_centering(centering, part), mix)
 
 
-def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tuple[np.ndarray, np.ndarray]:
-    """Resolved eigenpairs of the Gram matrix: just `most`, or all `possible` ones."""
+def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """Eigenpairs of the Gram matrix, just `most` or all `possible` ones, and how many of them are resolved."""
     scaling = rows.scaling
     count = min(most, possible) if type(settings.n_components) is int else possible
     matrix = rows.gram()
@@ -109,8 +109,10 @@ def _solve_rows(rows: _Rows, settings: Settings, most: int, possible: int) -> tu
             values, mixes, error = eigenpairs(matrix, count if count < possible else len(matrix), 1.0)
         product_error = rows.product_error()
         needed = min(must_be_resolved(settings, values, scaling, most, product_error), possible)
+        if count == possible and values[needed - 1] <= rows.widths.most_noise:
+            needed = possible  # a kept variance may be noise, and a later one take its place
         if needed <= count and rows.widths.resolve(matrix, values, mixes, needed, product_error, error, rows.zero):
-            return values[:count], mixes[:count]
+            return values[:count], mixes[:count], needed
         if needed > count or (count < possible and not rows.single):
             count = possible
             continue
@@ -126,7 +128,9 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     n, d = len(rows.roots), source.shape[1]
     most = most_components(settings, max(n, scaling.tally.weight), d)
     possible = min(n - settings.center, d - scaling.constant_count)
-    found, mixes = _solve_rows(rows, settings, most, possible) if possible else (np.zeros(0), np.zeros((0, n)))
+    found, mixes, resolved = np.zeros(0), np.zeros((0, n)), 0
+    if possible:
+        found, mixes, resolved = _solve_rows(rows, settings, most, possible)
     if rows.chain and mixing.may_be_hidden(found[: most + 1][-1], scaling, n):
         return svd.solve(source, settings, scaling)
 
@@ -135,7 +139,7 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     nonzero = int(np.count_nonzero(found > rows.zero))
     values[:nonzero] = found[:nonzero]
     noise = scores_noise(n)
-    clear = found.size == 0 or found[-1] > rows.widths.most_noise
+    clear = not resolved or found[resolved - 1] > rows.widths.most_noise
     count = kept_count(settings, values, scaling, most) if clear else len(values)
     axes = np.empty((count, d), np.float32 if source.single else np.float64)
     rank = min(nonzero, count)

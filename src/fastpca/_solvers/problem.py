@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastpca._core import blocks
+from fastpca._core.errors import raise_out_of_range
 from fastpca._core.tables import check_ddof
 from fastpca._core.tally import Scaling, Tally
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from fastpca._sources import Source
 
 EPS = float(np.finfo(np.float64).eps)
+_LARGEST_SCATTER = 1e306  # in solver units, which later passes sum in; only huge weights reach it
 SOLVERS = ("auto", "covariance", "gram", "krylov", "svd")
 
 
@@ -77,7 +79,10 @@ def tally_rows(source: Source, diagonal: bool = False, allow_single: bool = Fals
 def scale_rows(source: Source, settings: Settings, diagonal: bool, allow_single: bool = False) -> Scaling:
     tally = tally_rows(source, diagonal, allow_single)
     divisor = tally.divisor(settings.ddof, source.weighted)
-    return Scaling(tally, divisor, source.single, settings.center, settings.standardize)
+    scaling = Scaling(tally, divisor, source.single, settings.center, settings.standardize)
+    if tally.weight * scaling.total > _LARGEST_SCATTER:
+        raise_out_of_range()
+    return scaling
 
 
 def scores_noise(d: int) -> float:

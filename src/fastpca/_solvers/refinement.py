@@ -108,8 +108,11 @@ def _solve(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, trusted: int)
 
 def refine(
     source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, trusted: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Better eigenpairs, given all of them with all but the first `trusted` in doubt."""
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Better eigenpairs, given all of them with all but the first `trusted` in doubt.
+
+    None if they do not settle: each pass removes the leaks of about 16 more decades of column widths.
+    """
     start = trusted if trusted >= len(axes) // 3 else 0  # else measuring everything is cheaper than the cross products
     for _ in range(_MOST_PASSES):
         matrix = _scores_covariance(source, scaling, values, axes, start)
@@ -117,7 +120,7 @@ def refine(
         errors = _errors(scaling, matrix, axes, values, rotation, start)
         axes, start, trusted = rotated, 0, 0
         if (errors <= _allowed(scaling, values, axes)).all():
-            break
+            return values, axes
         # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
         axes += multiply(_leaks_removed(matrix, values, rotation), axes)
-    return values, axes
+    return None
