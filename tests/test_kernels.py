@@ -145,6 +145,18 @@ def test_layouts_and_element_types(layout, element, rng):
         check_maps(X, 5, dtype, rng)
 
 
+def test_random_shapes_layouts_and_types(rng):
+    """Each kernel serves its own region of these, so the borders lie in combinations."""
+    for _ in range(1500):
+        n, d, k = (int(2 ** rng.uniform(0, top)) for top in rng.permutation([4, 7, 10.5]))
+        kind = np.dtype(rng.choice(["f4", "f8", rng.choice(ELEMENT_TYPES[1:])]))
+        dtype = np.float32 if kind.kind == "f" and kind.itemsize <= 4 else np.float64
+        X = LAYOUTS[rng.choice(list(LAYOUTS))](rng.uniform(0, 100, (n, d)).astype(kind))
+        check_maps(X, k, dtype, rng)
+        if n > 4 and d < 200:
+            check_covariance(X, dtype, rng.choice([None, 1]) and np.arange(n) % 3)
+
+
 def test_every_float16_is_read_exactly():
     X = np.arange(2**16, dtype="u2").view("f2")
     X = X[np.isfinite(X)].reshape(-1, 32)
@@ -164,6 +176,24 @@ def test_eigh_of_every_order(dtype, method, kind, rng):
         A = {"indefinite": A, "definite": A @ A.T, "negative": -A @ A.T}.get(kind, half.T @ half).astype(dtype)
         check_eigh(A, None, method)
         check_eigh(A, order // 5 + 1, method)
+
+
+@pytest.mark.parametrize("order", [4, 5, 9, 24, 25, 64])
+def test_unlike_matrices_share_a_batch(order, rng):
+    """Lanes split, converge and turn to Jacobi at different times, and must not feel each other."""
+    dense, beside = symmetric(rng, (order, order)), np.eye(order, k=1) + np.eye(order, k=-1)
+    scales = np.logspace(-6, 6, order)
+    stack = np.array([
+        dense, 1e-200 * dense, dense @ dense, np.zeros_like(dense), np.ones_like(dense), np.eye(order)[::-1], beside,
+        np.diag(scales), np.diag(np.abs(np.arange(order) - order // 2)) + beside, np.eye(order) - 1 / order,
+        linalg.hilbert(order), (dense @ dense + np.eye(order)) * np.outer(scales, scales),
+        linalg.block_diag(dense[:2, :2], dense[2:, 2:]),
+    ])  # fmt: skip
+    for top in None, 2:
+        check_eigh(stack, top)
+        places = rng.integers(0, len(stack), 70)
+        for alike, mixed in zip(fastpca.eigh(stack, top=top), fastpca.eigh(stack[places], top=top), strict=True):
+            assert_array_equal(alike[places], mixed)
 
 
 @pytest.mark.parametrize("top", [None, 3])
