@@ -28,7 +28,7 @@ class Case:
     peers: tuple[str, ...] | None = None  # set where only contenders whose names start so offer the interface
 
 
-@dataclass(frozen=True)
+@dataclass
 class Score:
     name: str
     seconds: float
@@ -90,10 +90,14 @@ def compete(
     peers: dict[str, ModuleType],
     *,
     budget: float = 0.25,
+    rematches: int = 0,
     pause: Callable[[], None] = timing.pause,
     verbose: bool = False,
 ) -> Outcome:
-    """Time every contender for about ``budget`` seconds, the likely winners first."""
+    """Time every contender for about ``budget`` seconds, the likely winners first.
+
+    In each rematch, fastpca and the fastest peer are timed again, so that neither is judged on one noisy moment.
+    """
 
     def score(name: str, way: Way, call: Callable[[], Any], rival: float) -> Score:
         seconds, result = timing.best_time(call, budget, rival)
@@ -105,7 +109,7 @@ def compete(
     peak = hardware.peak(case.work.dtype)
     pause()
     outcome = Outcome(score("fastpca", case.ours, partial(case.ours.call, case.data), math.inf), case.work)
-    best = math.inf
+    best, calls = math.inf, {}
     for library, way, call in sorted(entrants(case, peers), key=lambda entrant: entrant[1].flop):
         name = f"{library} {way.label}".strip()
         if case.peers and not name.startswith(case.peers):
@@ -118,5 +122,9 @@ def compete(
         except report.FAILURES as problem:
             print(f"    {name} left out: {report.failure(problem)}")
         else:
-            best = outcome.fastest.seconds
+            best, calls[name] = outcome.fastest.seconds, call
+    calls["fastpca"] = partial(case.ours.call, case.data)
+    for contender in [outcome.ours, outcome.fastest] * (rematches if outcome.peers else 0):
+        pause()
+        contender.seconds = min(contender.seconds, timing.best_time(calls[contender.name], budget)[0])
     return outcome

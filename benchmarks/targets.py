@@ -104,7 +104,7 @@ def run(args: Namespace) -> int:
     sheet, ratios, failed = report.Sheet(COLUMNS), {}, False
     for row in rows:
         try:
-            outcome = compete(row.build(), rivals, verbose=args.verbose)
+            outcome = compete(row.build(), rivals, rematches=2, verbose=args.verbose)
         except report.FAILURES as problem:  # one broken call should not cost the other rows
             sheet.add(row.call, row.size, "failed", report.failure(problem))
             failed = True

@@ -17,9 +17,10 @@ from fastpca._kernels.interface cimport (
 cnp.import_array()
 
 cdef enum:
-    # Measured crossovers: the orders above which LAPACK's blocked, threaded routines win.
+    # Measured crossovers: the orders above which LAPACK's blocked, threaded routines win, allowing for its workers,
+    # which go on spinning into the next pass over the data.
     LAPACK_ORDER_FOR_ALL = 340
-    LAPACK_ORDER_FOR_FEW = 640
+    LAPACK_ORDER_FOR_FEW = 800
     JACOBI_ORDER = 48  # up to here Jacobi is the fastest way to resolve small eigenvalues
     BLEND_ERRORS = 1000  # an axis whose value is under this many errors may blend directions of unlike scales
     MILD_GRADING = 1_000_000_000  # the largest ratio of diagonal entries for `graded`

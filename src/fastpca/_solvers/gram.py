@@ -146,7 +146,7 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     rows.combine(mixes[:rank] / np.sqrt(values[:rank, None]), axes[:rank])
     rank = settle(scaling, values[:rank], axes[:rank], noise, 0)
     skewed = min(_SKEWED_RANGE, 10 * d) * (1 if rows.single else scaling.eps / EPS)  # the promise is 50 * d * eps
-    if rank and values[0] / values[rank - 1] > skewed:
+    if rank and (values[0] / values[rank - 1] > skewed or n > 10 * d):
         orthonormal.polish(axes[:rank])
     if rank < count:
         orthonormal.complete(axes[:most], min(rank, most))
