@@ -156,6 +156,7 @@ def project(X: Any, components: ArrayLike, mean: ArrayLike | None = None, *, out
 
     `X` is one row `(d,)`, a table `(n, d)` or a stack `(..., n, d)`. `components` is `(k, d)`, or `(..., k, d)`
     for a basis per item, and `mean` likewise `(d,)` or `(..., d)`. `out` is an array of any float type to write to.
+    NaN and infinity are found on the way, so after that error `out` may have been written.
     """
     return _apply(X, components, mean, out, True)
 
