@@ -21,10 +21,11 @@ cdef enum:
     # which go on spinning into the next pass over the data.
     LAPACK_ORDER_FOR_ALL = 340
     LAPACK_ORDER_FOR_FEW = 800
-    JACOBI_ORDER = 48  # up to here Jacobi is the fastest way to resolve small eigenvalues
     BLEND_ERRORS = 1000  # an axis whose value is under this many errors may blend directions of unlike scales
     MILD_GRADING = 1_000_000_000  # the largest ratio of diagonal entries for `graded`
     EVEN_DIAGONAL = 25  # up to this ratio of diagonal entries, float32 LAPACK keeps a float32 promise
+
+cdef Py_ssize_t JACOBI_ORDER = graded.JACOBI_ORDER
 
 
 cdef bint lapack_is_faster(Py_ssize_t order, Py_ssize_t count, bint with_axes) noexcept:

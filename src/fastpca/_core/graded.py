@@ -16,6 +16,7 @@ from fastpca._core.products import multiply
 
 Solver = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, float]]
 
+JACOBI_ORDER = 48  # up to here Jacobi is the faster
 _EPS = float(np.finfo(np.float64).eps)
 _RESOLVED = 2e-11  # relative error of an eigenvalue that is not solved again
 

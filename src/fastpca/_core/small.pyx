@@ -1,6 +1,6 @@
 """Small arrays in one call, because for them the Python steps of a route cost more than its arithmetic.
 
-Each function returns None for what it does not cover, errors included, and the caller then takes the full route.
+Each function returns None for what it does not cover, and the caller then takes the full route.
 """
 
 cimport numpy as cnp

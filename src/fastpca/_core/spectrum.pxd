@@ -1,6 +1,7 @@
 cimport numpy as cnp
 
 from fastpca._core.tally cimport Scaling
+from fastpca._kernels.interface cimport promised_tolerance
 
 
 cpdef bint rest_is_resolved(Scaling scaling, cnp.ndarray values, Py_ssize_t kept, double product_error) except -1
@@ -11,3 +12,8 @@ cpdef Py_ssize_t first_unresolved(
 cpdef Py_ssize_t settle(
     Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error
 ) except -1
+
+
+cdef inline double allowed_error(double eps, double kappa) noexcept:
+    """The relative error that `fit` promises. Past a tenth, an estimate of it cannot be trusted."""
+    return min(max(promised_tolerance(eps), 10 * eps * kappa), 0.1)

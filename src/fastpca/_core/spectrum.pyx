@@ -19,9 +19,6 @@ from fastpca._kernels.interface cimport promised_tolerance
 
 cnp.import_array()
 
-cdef enum:
-    SVD_ULPS = 10  # the promise for `fit`: a relative error of SVD_ULPS * eps * kappa
-
 
 def tolerance(double eps):
     return promised_tolerance(eps)
@@ -64,7 +61,7 @@ cpdef Py_ssize_t first_unresolved(
             continue  # zero, whatever its error
         # `along / first_along` turns the ratio of variances into a lower bound on the standardised one.
         kappa = sqrt(found[0] / (found[i] + estimate) * min(along / first_along, 1.0))
-        if one_pass or not estimate <= min(SVD_ULPS * eps * kappa, 0.1) * found[i]:
+        if one_pass or not estimate <= allowed_error(eps, kappa) * found[i]:
             return i
     return kept
 

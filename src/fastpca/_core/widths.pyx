@@ -3,14 +3,11 @@
 cimport numpy as cnp
 from libc.math cimport INFINITY, sqrt
 
+from fastpca._core.spectrum cimport allowed_error
 from fastpca._core.tables cimport doubles
 from fastpca._core.tally cimport Scaling
-from fastpca._kernels.interface cimport promised_tolerance
 
 cnp.import_array()
-
-cdef enum:
-    SVD_ULPS = 10  # the promise for `fit`: a relative error of SVD_ULPS * eps * kappa
 
 
 cdef class Widths:
@@ -48,7 +45,7 @@ cdef class Widths:
         """
         cdef Py_ssize_t i, j, n = cnp.PyArray_DIM(gram, 0)
         cdef const double* found = doubles(values)
-        cdef double along, estimate, kappa, allowed
+        cdef double along, estimate, kappa
         for i in range(count if self.most_factor else 0):
             along = 0
             for j in range(n):
@@ -58,7 +55,6 @@ cdef class Widths:
             kappa = sqrt(
                 self.least_variance / self.most_variance * found[0] / max(found[i] + estimate, estimate + 1e-300)
             )
-            allowed = min(max(promised_tolerance(self.eps), SVD_ULPS * self.eps * kappa), 0.1)
-            if not (estimate <= allowed * found[i] or found[i] + estimate <= zero):
+            if not (estimate <= allowed_error(self.eps, kappa) * found[i] or found[i] + estimate <= zero):
                 return False
         return True

@@ -21,7 +21,7 @@ _LARGEST_ORDER = 32766
 
 
 def _eigenproblem(order: float, count: float) -> float:
-    if order <= (340 if 2 * count > order else 640):  # by the kernels, as in eigen.pyx
+    if order <= (340 if 2 * count > order else 640):  # the orders timed with the kernels; LAPACK beyond
         return order * (18 * count + order * (2.2 + 0.05 * order + 0.1 * count))
     return order * order * (8 + 0.025 * order + 0.3 * min(count, 0.2 * order))
 

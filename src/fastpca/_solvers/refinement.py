@@ -13,7 +13,7 @@ import numpy as np
 
 from fastpca._core import blocks
 from fastpca._core.eigen import jacobi_eigenpairs, rough_eigenpairs
-from fastpca._core.graded import resolve_tail
+from fastpca._core.graded import JACOBI_ORDER, resolve_tail
 from fastpca._core.products import multiply
 from fastpca._core.spectrum import tolerance
 from fastpca._core.tally import Scaling, Tally
@@ -23,7 +23,6 @@ from fastpca._sources import Source
 Measured = tuple[Tally, np.ndarray | float]
 
 _MOST_PASSES = 4
-_JACOBI_ORDER = 48  # up to here Jacobi is faster than `resolve_tail`
 _NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
 _FIRST_ORDER = 1e-10  # the square of a smaller angle is lost in rounding
 _CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
@@ -95,7 +94,7 @@ def _allowed(scaling: Scaling, values: np.ndarray, axes: np.ndarray) -> np.ndarr
 
 def _solve(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, trusted: int) -> tuple[np.ndarray, ...]:
     """The variances, the rotation and the new axes. The first `trusted` axes need no rotation among themselves."""
-    if trusted and len(matrix) > _JACOBI_ORDER:
+    if trusted and len(matrix) > JACOBI_ORDER:
         values, rotation, error = resolve_tail(
             matrix, matrix.diagonal(), np.eye(len(matrix)), trusted, rough_eigenpairs, scaling.eps
         )
