@@ -159,6 +159,32 @@ def test_a_null_is_an_error_unless_its_row_has_no_weight(frame, dtype):
     assert_array_equal(np.flatnonzero(np.isnan(windows[:, 0])), range(37, 42))
 
 
+@pytest.mark.parametrize("solver", ["covariance", "gram", "krylov", "svd"])
+def test_a_null_without_weight_costs_integers_no_digits(frame, solver):
+    small, null = np.random.default_rng(7).integers(0, 100, (60, 2)), np.arange(60) == 41
+    T = frame(a=small[:, 0].astype(float), big=pa.array(small[:, 1] + 2**62, mask=null))
+    if isinstance(T, pd.DataFrame) and T["big"].dtype == float:  # pandas has rounded them
+        T["big"] = pd.Series([None if gap else 2**62 + int(cell) for cell, gap in zip(small[:, 1], null)], dtype=object)
+    close(PCA(solver=solver).fit(T, sample_weight=~null).get_covariance(), np.cov(small[~null].T))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, lambda values, columns: pl.from_numpy(values, columns)])
+def test_frames_that_are_one_array(make):
+    values = np.asfortranarray(X)
+    T = make(values, columns=NAMES)
+    close(fastpca.covariance(T), np.cov(X.T))
+    model = PCA(4).fit(T)
+    assert model.feature_names_in_.tolist() == NAMES
+    close(model.transform(T[list("cadb")]), (X - X.mean(axis=0)) @ model.components_.T)
+    close(model.partial_fit(T).get_covariance(), np.cov(np.r_[X, X].T))
+    values[41, 2] = np.nan
+    for call in (PCA().fit, fastpca.covariance, fastpca.correlation, model.transform):
+        with pytest.raises(ValueError, match="row 41, column 'c'"):
+            call(make(values, columns=NAMES))
+    with pytest.raises(TypeError, match="column 'a' of X"):
+        PCA().fit(make(np.ones((3, 4), "M8[us]", order="F"), columns=NAMES))
+
+
 def test_many_small_problems_name_a_null(frame):
     T = frame(a=X[:, 0], gap=pa.array(X[:, 1], mask=np.arange(60) == 41))
     calls = fastpca.batch_pca, lambda T: fastpca.rolling_pca(T, window=5), lambda T: fastpca.local_pca(T, [[40, 41]])

@@ -50,7 +50,10 @@ def _of_source(source: Source, ddof: float, normalised: bool) -> np.ndarray:
 def _second_moments(X: Any, sample_weight: Any, ddof: float, normalised: bool) -> np.ndarray:
     table = as_array(X, "X") if type(X) is ndarray else as_table_or_source(X, sample_weight)
     if not isinstance(table, np.ndarray):
-        return _of_source(table, ddof, normalised)
+        small = table.at_once(small_covariance, ddof, normalised)
+        return _of_source(table, ddof, normalised) if small is None else small
+    if table is not X and sample_weight is None and (small := small_covariance(table, ddof, normalised)) is not None:
+        return small
     shape = table.shape
     if len(shape) < 2 or not shape[-1]:
         check_table_shape(shape[-2:])
@@ -127,10 +130,12 @@ def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: boo
         if rows.ndim != 2 or not (progress or is_on_disk(out)):
             return affine.apply(rows, out)
         rows = as_source(rows)
+    rows.progress = progress
+    if out is None and (result := rows.at_once(affine.apply)) is not None:
+        return result
     affine.check_width(rows.shape[1])
     if isinstance(out, np.ndarray):
         check_out(out, out.shape, (affine.components, *(affine.centering or ())))
-    rows.progress = progress
     return rows.map_rows(partial(blocks.apply, affine), (affine.outputs,), out)
 
 

@@ -118,9 +118,10 @@ class PCA:
             return self
         source = as_source(X, sample_weight)
         source.progress = progress
-        solution = _solvers.solve(source, settings)
+        small = None if type(X) is ndarray else source.at_once(small_solution, settings)
+        solution = small or _solvers.solve(source, settings)
         fitted = Fitted.of(solution, settings, source.names)
-        resumable = solution.scaling, source.counted_rows(), source.weighted
+        resumable = solution[0], source.counted_rows(), source.weighted
         self._fitted, self._moments = fitted, None
         self._resumable = resumable if fitted.solver == "covariance" else None
         return self

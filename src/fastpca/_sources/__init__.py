@@ -18,7 +18,15 @@ from fastpca._sources.targets import is_on_disk
 
 __all__ = ["Source", "as_source", "as_table_or_source", "is_sparse", "names_of", "read_whole", "unframed"]
 
-_FRAME_TYPES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
+_SPARSE = "scipy.sparse"
+_TABLE_TYPES = (
+    ("pandas", "DataFrame"),
+    ("polars", "DataFrame"),
+    ("pyarrow", "Table"),
+    ("pyarrow", "RecordBatch"),
+    (_SPARSE, "sparray"),
+    (_SPARSE, "spmatrix"),
+)
 
 
 def _is_a(value: Any, module: str, name: str) -> bool:
@@ -26,23 +34,25 @@ def _is_a(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def is_sparse(value: Any) -> bool:
-    return _is_a(value, "scipy.sparse", "sparray") or _is_a(value, "scipy.sparse", "spmatrix")
-
-
 @lru_cache
-def _frame_library(kind: type) -> str | None:
-    for module, name in _FRAME_TYPES:
+def _library(kind: type) -> str | None:
+    """Of a dataframe or sparse matrix."""
+    for module, name in _TABLE_TYPES:
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return module
     return None
+
+
+def is_sparse(value: Any) -> bool:
+    return _library(value.__class__) == _SPARSE
 
 
 def names_of(value: Any) -> tuple[Any, ...] | None:
     """The column names of a dataframe, or of a pandas Series that is one row and has labels."""
     if _is_a(value, "pandas", "Series"):
         return None if _is_a(value.index, "pandas", "RangeIndex") else tuple(value.index.tolist())
-    return column_names(value) if _frame_library(value.__class__) else None
+    library = _library(value.__class__)
+    return column_names(value, library) if library and library != _SPARSE else None
 
 
 def unframed(value: Any, name: str, names: tuple[Any, ...] | None = None) -> Any:
@@ -52,7 +62,7 @@ def unframed(value: Any, name: str, names: tuple[Any, ...] | None = None) -> Any
     """
     if names is not None and _is_a(value, "pandas", "Series"):
         return _named_row(value, names, name)
-    return read_whole(value, name, names) if _frame_library(value.__class__) else value
+    return read_whole(value, name, names) if _library(value.__class__) not in (None, _SPARSE) else value
 
 
 def read_whole(value: Any, name: str, names: tuple[Any, ...] | None = None) -> np.ndarray:
@@ -84,13 +94,14 @@ def as_table_or_source(
         return as_array(X, name)
     if isinstance(X, Source):
         return X
-    if library := _frame_library(X.__class__):
-        source = FrameSource(X, library, names, name)
-    elif is_sparse(X):
+    library = _library(X.__class__)
+    if library == _SPARSE:
         table = read_sparse(X, name)
         if isinstance(table, np.ndarray):
             return table
         source = table
+    elif library:
+        source = FrameSource(X, library, names, name)
     elif names is not None and _is_a(X, "pandas", "Series"):
         return _named_row(X, names, name)
     elif _is_a(X, "polars", "LazyFrame"):

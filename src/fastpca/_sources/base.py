@@ -40,6 +40,7 @@ class Source:
 
     shape: tuple[int, int]
     single: bool  # results are float32
+    table: np.ndarray | Columns | None = None  # all the rows, if they are in memory as they are read
     weights: np.ndarray | None = None
     names: tuple[Any, ...] | None = None
     fill = 1.0  # the share of entries that is stored
@@ -87,13 +88,26 @@ class Source:
                 yield rows
                 bar.update(rows.stop - rows.start)
 
+    def _locate(self, error: BadValueError, first_row: int) -> None:
+        if error.args[0] in ("X", "Z", "sample_weight"):
+            error.locate(first_row, self.names)
+
     def on_rows(self, rows: slice, task: Callable[[Block, Any], T], argument: Any) -> T:
         """Run a task on one block, and place any bad value it reports in the whole table."""
         try:
             return task(self.read(rows, ALL), argument)
         except BadValueError as error:
-            if error.args[0] in ("X", "Z", "sample_weight"):
-                error.locate(rows.start, self.names)
+            self._locate(error, rows.start)
+            raise
+
+    def at_once(self, task: Callable[..., T], *arguments: Any) -> T | None:
+        """`task(table, *arguments)` if these rows can be treated as a plain array, and otherwise None."""
+        if self.table is None or self.weights is not None or self.progress:
+            return None
+        try:
+            return task(self.table, *arguments)
+        except BadValueError as error:
+            self._locate(error, 0)
             raise
 
     def reduce(

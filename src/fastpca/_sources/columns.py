@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,30 +43,50 @@ class Chunked:
         return pieces[0] if first == last else np.concatenate(pieces)
 
 
+class Gapped(NamedTuple):
+    """Values beside the places of their nulls, because floats that could hold NaN would round large integers."""
+
+    values: np.ndarray
+    nulls: np.ndarray
+
+
+Part = np.ndarray | Gapped
+
+
 class Converted:
     """A column that NumPy cannot view. `dtype` is a narrow float exactly if every slice is."""
 
-    def __init__(self, values: Any, convert: Callable[[Any], np.ndarray], dtype: np.dtype) -> None:
+    def __init__(self, values: Any, convert: Callable[[Any], Part], dtype: np.dtype) -> None:
         self.values, self.convert, self.dtype = values, convert, dtype
 
-    def __getitem__(self, rows: slice) -> np.ndarray:
+    def __getitem__(self, rows: slice) -> Part:
         return self.convert(self.values[rows])
 
 
 Column = np.ndarray | Chunked | Converted
 
 
-def _describe(frame: Any, place: int, name: str) -> str:
-    return f"column {column_names(frame)[place]!r} of {name}"
+def _describe(frame: Any, library: str, place: int, name: str) -> str:
+    return f"column {column_names(frame, library)[place]!r} of {name}"
 
 
 def _not_numbers(column: str, dtype: Any) -> TypeError:
     return TypeError(f"{column} must hold real numbers, not {dtype}; drop it or encode it")
 
 
-def _arrow_slice(part: Any) -> np.ndarray:
+@cache
+def plain_arrow_types() -> dict[int, np.dtype]:
+    """Those that NumPy can view, by their ids."""
     import pyarrow as pa
 
+    return {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "efdbhiqBHIQ")}
+
+
+def _arrow_slice(part: Any) -> Part:
+    import pyarrow as pa
+
+    if pa.types.is_integer(part.type) and part.null_count:
+        return Gapped(np.asarray(part.fill_null(0)), np.asarray(part.is_null()))
     if pa.types.is_decimal(part.type):
         part = part.cast(pa.string())  # the direct cast is not correctly rounded
     if not pa.types.is_floating(part.type) and (part.null_count or not pa.types.is_primitive(part.type)):
@@ -74,29 +94,33 @@ def _arrow_slice(part: Any) -> np.ndarray:
     return np.asarray(part)
 
 
-def _arrow_column(column: Any, frame: Any, place: int, name: str) -> Column:
-    import pyarrow as pa
+def _arrow_column(column: Any, describe: Callable[[], str]) -> Column:
+    kind = column.type
+    dtype = plain_arrow_types().get(kind.id)
+    if dtype is not None and not column.null_count:
+        count = getattr(column, "num_chunks", None)
+        if count is None or count == 1:
+            return (column.chunk(0) if count else column).to_numpy()
+        if count and are_long(count, len(column)):
+            return Chunked([chunk.to_numpy() for chunk in column.chunks])
+    from pyarrow import types
 
-    kind, types = column.type, pa.types
-    plain = types.is_floating(kind) or types.is_integer(kind)
-    if not (plain or types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind)):
-        raise _not_numbers(_describe(frame, place, name), kind)
-    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-    if plain and not column.null_count:
-        if len(chunks) == 1:
-            return chunks[0].to_numpy()
-        if chunks and are_long(len(chunks), len(column)):
-            return Chunked([chunk.to_numpy() for chunk in chunks])
-    dtype = np.dtype(f"f{kind.bit_width // 8}") if types.is_floating(kind) else _DOUBLE
-    return Converted(column, _arrow_slice, dtype)
+    if dtype is None and not (types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind)):
+        raise _not_numbers(describe(), kind)
+    return Converted(column, _arrow_slice, _DOUBLE if dtype is None else dtype)
 
 
 def _arrow_columns(frame: Any, name: str) -> list[Column]:
-    return [_arrow_column(column, frame, place, name) for place, column in enumerate(frame.columns)]
+    return [
+        _arrow_column(column, partial(_describe, frame, "pyarrow", place, name))
+        for place, column in enumerate(frame.columns)
+    ]
 
 
-def _polars_slice(part: Any, native: bool) -> np.ndarray:
-    return (part if native and (part.dtype.is_float() or not part.null_count()) else part.cast(float)).to_numpy()
+def _polars_slice(part: Any, native: bool) -> Part:
+    if native and part.null_count() and not part.dtype.is_float():
+        return Gapped(part.fill_null(0).to_numpy(), part.is_null().to_numpy())
+    return (part if native else part.cast(float)).to_numpy()
 
 
 @cache
@@ -122,41 +146,47 @@ def _polars_columns(frame: Any, name: str) -> list[Column]:
             convert = partial(_polars_slice, native=type(kind) in plain or kind.is_float())
             columns.append(Converted(column, convert, dtype))
         else:
-            raise _not_numbers(_describe(frame, place, name), kind)
+            raise _not_numbers(_describe(frame, "polars", place, name), kind)
     return columns
 
 
-def _pandas_slice(part: Any, dtype: np.dtype) -> np.ndarray:
-    if part.isna().any():
-        return part.to_numpy(dtype if dtype.kind == "f" else _DOUBLE, na_value=np.nan)
-    return part.to_numpy(dtype)
+def _pandas_slice(part: Any, dtype: np.dtype) -> Part:
+    nulls = np.asarray(part.isna())
+    if not nulls.any():
+        return part.to_numpy(dtype)
+    values = np.zeros(len(part), dtype)
+    values[~nulls] = part[~nulls].to_numpy(dtype)
+    return Gapped(values, nulls)
 
 
-def _object_slice(part: Any, describe: Callable[[], str]) -> np.ndarray:
+def _object_slice(part: np.ndarray, describe: Callable[[], str]) -> Part:
     try:
-        return as_array(part, "X")
+        values = as_array(part, "X")
     except (TypeError, ValueError) as error:
         raise type(error)(describe() + str(error).removeprefix("X")) from None
+    nulls = np.isnan(values)
+    return Gapped(as_array(np.where(nulls, 0, part), "X"), nulls) if nulls.any() else values
 
 
 def _pandas_column(values: Any, frame: Any, place: int, name: str) -> Column:
     kind = values.dtype
+    if isinstance(kind, np.dtype) and kind.kind in "biuf":
+        return values
+    describe = partial(_describe, frame, "pandas", place, name)
     if isinstance(kind, np.dtype):
-        if kind.kind in "biuf":
-            return values
         if kind.kind == "O":
-            return Converted(values, partial(_object_slice, describe=partial(_describe, frame, place, name)), _DOUBLE)
+            return Converted(values, partial(_object_slice, describe=describe), _DOUBLE)
     elif hasattr(kind, "pyarrow_dtype"):
-        return _arrow_column(values.__arrow_array__(), frame, place, name)
+        return _arrow_column(values.__arrow_array__(), describe)
     elif kind.kind in "biuf":  # nullable or sparse
         dtype = np.dtype(kind.type)
         if hasattr(kind, "numpy_dtype") and not values.isna().any():
             return values.to_numpy(dtype)
         return Converted(values, partial(_pandas_slice, dtype=dtype), dtype)
-    raise _not_numbers(_describe(frame, place, name), kind)
+    raise _not_numbers(describe(), kind)
 
 
-def pandas_arrays(frame: Any) -> Iterator[Any]:
+def _pandas_arrays(frame: Any) -> Iterator[Any]:
     """The public way makes a Series of each column, at 16 times the cost. The other is private, so it may go."""
     if hasattr(frame, "_iter_column_arrays"):
         return frame._iter_column_arrays()
@@ -164,7 +194,7 @@ def pandas_arrays(frame: Any) -> Iterator[Any]:
 
 
 def _pandas_columns(frame: Any, name: str) -> list[Column]:
-    return [_pandas_column(values, frame, place, name) for place, values in enumerate(pandas_arrays(frame))]
+    return [_pandas_column(values, frame, place, name) for place, values in enumerate(_pandas_arrays(frame))]
 
 
 READERS = {"pandas": _pandas_columns, "polars": _polars_columns, "pyarrow": _arrow_columns}

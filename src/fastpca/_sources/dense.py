@@ -23,7 +23,7 @@ class ArraySource(Source):
     copies = False
 
     def __init__(self, array: np.ndarray) -> None:
-        self.array = array
+        self.array = self.table = array
         self.shape = array.shape  # type: ignore[assignment]
         if array.ndim != 2 or not array.shape[1]:
             check_table_shape(array.shape)
@@ -43,7 +43,7 @@ class MaskedSource(ArraySource):
 
     def __init__(self, masked: np.ma.MaskedArray) -> None:
         super().__init__(as_array(masked.data, "X"))
-        self.mask = np.ma.getmaskarray(masked)
+        self.mask, self.table = np.ma.getmaskarray(masked), None
 
     def read(self, rows: slice, columns: slice) -> Block:
         block, mask = self.array[rows, columns], self.mask[rows, columns]

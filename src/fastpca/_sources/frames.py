@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,31 +12,34 @@ import numpy as np
 from fastpca._core.blocks import Block
 from fastpca._core.tables import Columns, is_single
 from fastpca._sources.base import ALL, Source
-from fastpca._sources.columns import READERS, Chunked, Column, Converted, are_long
+from fastpca._sources.columns import READERS, Chunked, Column, Converted, Gapped, Part, are_long
 from fastpca._sources.dense import check_table_shape
 from fastpca._sources.names import column_names, positions_of
-from fastpca._sources.uniform import Joined, uniform_table
+from fastpca._sources.uniform import UNIFORM_READERS, Joined
 
 
 class FrameSource(Source):
     """Nulls are read as NaN, so they are errors wherever NaN is. Columns come in the order of `names`, if given."""
 
     copies = False
-    table: np.ndarray | Columns | Joined | None = None  # unless the columns must be sliced one by one
+    joined: Joined | None = None
+    columns: Sequence[Column] = ()
     breaks: tuple[int, ...] = ()  # rows at which long chunks end
 
     def __init__(self, frame: Any, library: str, names: tuple[Any, ...] | None = None, name: str = "X") -> None:
-        self.frame, self.wanted = frame, names
-        self.shape = n, d = frame.shape
+        self.frame, self.library, self.wanted = frame, library, names
+        table = UNIFORM_READERS[library](frame)
+        self.shape = n, d = (table if type(table) is np.ndarray else frame).shape
         if not d:
             check_table_shape(self.shape, name)
         order = None
-        if names and names != (present := column_names(frame)):
+        if names and names != (present := column_names(frame, library)):
             order = positions_of(names, present, name)
-
-        table = uniform_table(frame, library, n, d)
-        if table is not None and order is None:
-            self.table, self.single, self.copies = table, table.dtype.char in "ef", type(table) is Joined
+        elif type(table) is np.ndarray:
+            self.table, self.single = table, is_single(table)
+            return
+        elif type(table) is Joined:
+            self.joined, self.single, self.copies = table, table.dtype.char in "ef", True
             return
         columns: list[Column] = list(table.T) if isinstance(table, np.ndarray) else READERS[library](frame, name)
         self.columns = columns if order is None else [columns[place] for place in order]
@@ -54,15 +57,22 @@ class FrameSource(Source):
     @property
     def names(self) -> tuple[Any, ...]:  # type: ignore[override]
         """Listing them takes longer than a small covariance, which needs them only for an error."""
-        self.wanted = self.wanted or column_names(self.frame)
+        self.wanted = self.wanted or column_names(self.frame, self.library)
         return self.wanted
 
     def read(self, rows: slice, columns: slice) -> Block:
+        if self.joined is not None:
+            return self.joined[rows, columns]
         if self.table is None:
-            return Columns([column[rows] for column in self.columns[columns]])
-        if columns is ALL and rows.stop - rows.start == self.shape[0] and not isinstance(self.table, Joined):
-            return self.table
-        return self.table[rows, columns]
+            return Columns([self._filled(column[rows], rows) for column in self.columns[columns]])
+        return self.table if columns is ALL and rows.stop - rows.start == self.shape[0] else self.table[rows, columns]
+
+    def _filled(self, part: Part, rows: slice) -> np.ndarray:
+        """With NaN for the nulls in rows that count. If there are none, integers keep all their digits."""
+        if not isinstance(part, Gapped):
+            return part
+        nulls = part.nulls if self.weights is None else part.nulls & (self.weights[rows] != 0)
+        return np.where(nulls, np.nan, part.values) if nulls.any() else part.values
 
     def memory(self) -> tuple[Any, ...]:
         if self.table is not None:

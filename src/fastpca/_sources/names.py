@@ -10,10 +10,21 @@ from typing import Any
 _LISTED = 10
 
 
-def column_names(frame: Any) -> tuple[Any, ...]:
-    """Of a pandas, Polars or PyArrow table. Those of pandas may be anything hashable, such as a MultiIndex's tuples."""
-    labels = frame.schema.names if hasattr(type(frame), "num_columns") else frame.columns
-    return tuple(labels if isinstance(labels, list) else labels.tolist())
+def _pandas_names(frame: Any) -> list[Any]:
+    labels = frame.columns
+    values = labels.values
+    if type(values).__name__ == "ArrowStringArray":  # the default for text, which pandas is slow to list
+        names: list[Any] = values.__arrow_array__().to_pylist()
+        if None not in names:
+            return names
+    return labels.tolist()
+
+
+def column_names(frame: Any, library: str) -> tuple[Any, ...]:
+    """Those of pandas may be anything hashable, such as a MultiIndex's tuples."""
+    if library == "pandas":
+        return tuple(_pandas_names(frame))
+    return tuple(frame.columns if library == "polars" else frame.schema.names)
 
 
 def _listed(names: list[Any]) -> str:

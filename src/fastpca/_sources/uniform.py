@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from fastpca._sources.base import ALL, COPIED_ELEMENTS
-from fastpca._sources.columns import pandas_arrays, plain_polars_types
+from fastpca._sources.columns import plain_arrow_types, plain_polars_types
 
 _SHORT = 8192  # rows; copying fewer costs less than making a view of them
-_TINY = 4096  # elements; converting them costs less than slicing the frame
+_FEW_POLARS_COLUMNS = 12  # these are quicker to view one by one than to copy on its threads
 
 
 class Joined:
@@ -32,17 +32,22 @@ def _is_worth_copying(n: int, d: int, chunks: int) -> bool:
     return 0 < n < _SHORT * chunks and (chunks > 1 or n * d <= COPIED_ELEMENTS)
 
 
-def _pandas_table(frame: Any, n: int, d: int) -> np.ndarray | None:
-    """Only a frame that is one 2-D array shares its memory with its conversion."""
-    first = next(pandas_arrays(frame))
-    if type(first) is not np.ndarray or first.dtype.kind not in "biuf":
-        return None
-    head = frame if n * d <= _TINY else frame.iloc[:1]
-    return frame.to_numpy() if np.may_share_memory(first, head.to_numpy()) else None
+def _pandas_table(frame: Any) -> np.ndarray | None:
+    """Only private names tell a frame that is one 2-D array without converting it, so they may go."""
+    blocks: Any = getattr(getattr(frame, "_mgr", None), "blocks", ())
+    values = blocks[0].values if len(blocks) == 1 else None
+    return values.T if type(values) is np.ndarray and values.dtype.kind in "biuf" else None
 
 
-def _polars_table(frame: Any, n: int, d: int) -> np.ndarray | Joined | None:
-    if not _is_worth_copying(n, d, frame.n_chunks()):
+def _polars_table(frame: Any) -> np.ndarray | Joined | None:
+    try:
+        view: np.ndarray = frame.to_numpy(allow_copy=False)  # if the columns are of one type, and adjacent
+        if view.size and view.dtype.kind in "iuf":
+            return view
+    except RuntimeError:
+        pass
+    n, d = frame.shape
+    if d <= _FEW_POLARS_COLUMNS or not _is_worth_copying(n, d, frame.n_chunks()):
         return None
     kinds: set[Any] = set(map(type, frame.dtypes))
     kind, *others = kinds
@@ -59,27 +64,25 @@ def _arrow_array(table: Any, floats: bool) -> np.ndarray:
     return batch.to_tensor(null_to_nan=floats, row_major=False).to_numpy()
 
 
-def _arrow_table(frame: Any, n: int, d: int) -> np.ndarray | Joined | None:
-    import pyarrow as pa
-
-    if not _is_worth_copying(n, d, getattr(frame.column(0), "num_chunks", 1)):
+def _arrow_table(frame: Any) -> np.ndarray | Joined | None:
+    n, d = frame.shape
+    if d < 2 or not _is_worth_copying(n, d, getattr(frame.column(0), "num_chunks", 1)):
         return None
-    kinds = frame.schema.types
-    floats = pa.types.is_float64(kinds[0]) or pa.types.is_float32(kinds[0])
-    if kinds.count(kinds[0]) < d:
+    kind, *others = frame.schema.types
+    dtype = plain_arrow_types().get(kind.id)
+    if dtype is None or dtype.char == "e" or others.count(kind) < d - 1:
         return None
-    if not floats and (not pa.types.is_integer(kinds[0]) or any(column.null_count for column in frame.columns)):
+    floats = dtype.kind == "f"
+    if not floats and any(column.null_count for column in frame.columns):
         return None
     if n * d <= COPIED_ELEMENTS:
         return _arrow_array(frame, floats)
     return Joined(lambda rows, columns: _arrow_array(frame.select(range(d)[columns])[rows], floats))
 
 
-# For each library, the most columns that are quicker to take one by one, and the reader for more.
-_READERS = {"pandas": (4, _pandas_table), "polars": (16, _polars_table), "pyarrow": (6, _arrow_table)}
-
-
-def uniform_table(frame: Any, library: str, n: int, d: int) -> np.ndarray | Joined | None:
-    """None if the frame must be read column by column, or is quicker that way."""
-    narrow, read = _READERS[library]
-    return read(frame, n, d) if d > narrow else None
+# Each gives None if the frame must be read column by column, or is quicker that way.
+UNIFORM_READERS: dict[str, Callable[[Any], np.ndarray | Joined | None]] = {
+    "pandas": _pandas_table,
+    "polars": _polars_table,
+    "pyarrow": _arrow_table,
+}
