@@ -1,5 +1,6 @@
 subdir('_kernels')
 subdir('_core')
+subdir('_solvers')
 
 py.extension_module('cython_api', 'cython_api.pyx', install: true, subdir: 'fastpca')
 

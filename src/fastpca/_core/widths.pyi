@@ -1,5 +1,3 @@
-import numpy as np
-
 from fastpca._core.tally import Scaling
 
 class Widths:
@@ -9,14 +7,6 @@ class Widths:
     most_factor: float
     least_floor: float
     most_noise: float
-    def __init__(self, scaling: Scaling, noise: float = 0) -> None: ...
-    def resolve(
-        self,
-        gram: np.ndarray,
-        values: np.ndarray,
-        mixes: np.ndarray,
-        count: int,
-        product_error: float,
-        error: float,
-        zero: float,
-    ) -> bool: ...
+    rounding: float
+    def __init__(self, scaling: Scaling, noise: float, sum_noise: float) -> None: ...
+    def may_hide(self, variance: float) -> bool: ...

@@ -6,21 +6,21 @@ from math import inf
 
 import numpy as np
 
-from fastpca._solvers import covariance
+from fastpca._solvers import costs, covariance, gram, krylov, svd
 from fastpca._solvers.problem import Settings, Solution, scale_rows
 from fastpca._sources import Source
 
-# Measured: up to these many columns no other route repays its set-up, with any rows or with as many as columns.
-_ALWAYS_COVARIANCE = 24
-_TALL_COVARIANCE = 128
+_ALWAYS_COVARIANCE = 24  # columns; the matrix is so small that a model may as well be able to take more rows
+_SHORT_SIDE = 128  # measured: up to here no route beats the exact one whose matrix has this order
 _PATIENCE = 200  # passes that solver="krylov" may take even where an exact route would be quicker
 
 
 def solve(source: Source, settings: Settings) -> Solution:
     (n, d), route, wanted = source.shape, settings.solver, settings.n_components
-    if route == "covariance" or (route == "auto" and (d <= _ALWAYS_COVARIANCE or d <= min(n, _TALL_COVARIANCE))):
+    if route == "covariance" or (route == "auto" and (d <= _ALWAYS_COVARIANCE or d <= min(n, _SHORT_SIDE))):
         return covariance.solve(source, settings)
-    from fastpca._solvers import costs, gram, krylov, svd
+    if route == "auto" and n <= _SHORT_SIDE and not source.remote:
+        return gram.solve(source, settings, scale_rows(source, settings, True))
 
     count = min(wanted if type(wanted) is int else d, n, d)
     cost, exact = min((costs.covariance(source, count), "covariance"), (costs.gram(source, count), "gram"))

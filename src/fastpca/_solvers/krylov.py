@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from functools import partial
-from math import acosh, inf, log
+from math import acosh, log
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fastpca._core.errors import check_memory
 from fastpca._core.spectrum import rest_is_resolved, settle, tolerance
 from fastpca._core.tally import Scaling
 from fastpca._core.widths import Widths
-from fastpca._solvers import lanczos, mixing, orthonormal
+from fastpca._solvers import lanczos, orthonormal
 from fastpca._solvers.counting import kept_count, most_components, reaching_share
 from fastpca._solvers.problem import Settings, Solution, scores_noise
 from fastpca._sources import Source
@@ -39,7 +39,7 @@ class _Search:
         """`budget` is what an exact route would cost, in passes."""
         self.source, self.scaling, self.budget = source, scaling, budget
         self.passes, self.centering = 0.0, scaling.centering
-        self.most_noise = Widths(scaling, scores_noise(source.shape[1])).most_noise
+        self.widths = Widths(scaling, scores_noise(source.shape[1]), scores_noise(max(source.shape)))
         self.tolerance = 0.5 * tolerance(scaling.eps)
         self.noise = scaling.floor + scores_noise(source.shape[1]) * scaling.variance
         self.unit = max(scaling.total, 1e-300)  # keeps the squares of residuals in range
@@ -80,14 +80,15 @@ class _Search:
             unchecked = int(min(remaining / 4, 4, log(shortfall) / 4))
 
     def _is_noise(self, value: float, space: lanczos.Lanczos, mixes: np.ndarray) -> bool:
-        if mixing.may_be_hidden(value, self.scaling, max(self.source.shape)):
+        if self.widths.may_hide(value):
             raise _TooSlowError
-        if value <= mixing.rounding(self.scaling, max(self.source.shape)):
+        if value <= self.widths.rounding:
             return True
-        if value > self.most_noise or value > np.einsum("j,j", np.square(space.vectors(mixes[:1])[0]), self.noise):
+        if value > self.widths.most_noise:
             return False
-        variances = self.scaling.variance
-        if value > 1e-6 * variances[variances > 0].min(initial=inf):
+        if value > np.einsum("j,j", np.square(space.vectors(mixes[:1])[0]), self.noise):
+            return False
+        if value > 1e-6 * self.widths.least_variance:
             raise _TooSlowError  # the rounding of wide columns hides the variances of narrow ones
         return True
 
@@ -107,7 +108,7 @@ class _Search:
             return self.scaling.total - values.sum()
         task = partial(_summed_residuals, centering=self.centering, axes=axes)
         rest = self.source.reduce(task, operator.add, 2 * len(axes), 2, drop_unweighted=True) / self.scaling.divisor
-        if mixing.may_be_hidden(rest, self.scaling, max(self.source.shape)):
+        if self.widths.may_hide(rest):
             raise _TooSlowError
         outside = (1 - np.einsum("ij,ij->j", axes, axes)).clip(min=0)
         return rest if rest > np.einsum("j,j", outside, self.noise) else 0.0
