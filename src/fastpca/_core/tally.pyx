@@ -5,6 +5,7 @@ import numpy as np
 from fastpca._core.errors import check_memory, raise_out_of_range, raise_too_few_rows, warn_overflow
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from fastpca._core.dispatch cimport call, solvers
@@ -111,7 +112,9 @@ cdef class Tally:
         job.target, job.source, job.decay = self.moments, other.moments, decay
         if call(solvers.merge, &job, 0) != OK:
             raise_out_of_range()
-        self.product_error = max(self.product_error, other.product_error)
+        cdef double inherited = max(self.product_error * decay, other.product_error)
+        if other.moments.weight[0] > 0:  # each merge rounds once more, and over a long stream that adds up
+            self.product_error = sqrt(inherited * inherited + DBL_EPSILON * DBL_EPSILON)
         return self
 
     def divisor(self, double ddof, bint weighted):

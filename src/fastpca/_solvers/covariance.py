@@ -14,11 +14,11 @@ from fastpca._solvers.refinement import refine
 from fastpca._sources import Source
 
 _FEW_VALUES_ULPS = 128  # equal terms round the same way all through a block of 256 rows
-_FEW_COLUMNS = 8  # too few for their errors to add up
+_SHARED_SCORES_NOISE = 16 * EPS**2  # a second pass over correlated columns leaves up to an eighth of this
 _TAIL_MARGIN = 30  # variances this close to being unresolved are measured again too
 
 
-def _eigenpairs(
+def live_eigenpairs(
     scaling: Scaling, matrix: np.ndarray, count: int, may_refine: bool = False
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Constant columns are left out, and come back as exact unit axes."""
@@ -40,23 +40,31 @@ def _leading_pairs(
     """Just `most` eigenpairs if they and the variance beyond them are resolved, and otherwise all."""
     matrix = scaling.matrix()
     if most < len(matrix) and type(settings.n_components) is int:
-        values, axes, error = _eigenpairs(scaling, matrix, most, may_refine)
+        values, axes, error = live_eigenpairs(scaling, matrix, most, may_refine)
         resolved = first_unresolved(scaling, values, axes, error, most) == most
         if resolved and rest_is_resolved(scaling, values, most, scaling.tally.product_error):
             return values, axes, error
-    return _eigenpairs(scaling, matrix, len(matrix), may_refine)
+    return live_eigenpairs(scaling, matrix, len(matrix), may_refine)
 
 
-def _one_pass_noise(scaling: Scaling, values: np.ndarray) -> float:
-    """The most that rounding leaves along an axis of zero variance, as a share of its columns' variances."""
-    noise = scaling.tally.product_error + _FEW_VALUES_ULPS * EPS
-    d = scaling.tally.d
-    if d <= _FEW_COLUMNS or values[-1] > (noise + 2 * d * EPS) * scaling.total:
-        return noise
-    # Correlated columns round alike, so their errors add up, in step with the norm of the correlations.
+def _settle(scaling: Scaling, values: np.ndarray, axes: np.ndarray, own: float, shared: float, error: float) -> None:
+    """`settle`, where rounding leaves `own` of an axis' column variances, or `shared` of them for each of a group.
+
+    Columns that move together round alike, so their errors add up. The size of the largest such group is a lower
+    bound on the norm of the correlations. With the cap at the first variance, no digit that is promised is lost.
+    """
+    rank = settle(scaling, values, axes, own, error)
+    if not rank or values[rank - 1] > shared * values[0]:
+        return
+    found, live = values[:rank], axes[:rank]
+    widths = np.einsum("ij,ij,j->i", live, live, scaling.variance)
+    if (found > shared * scaling.tally.d * widths).all():
+        return
     spreads = np.sqrt(np.where(scaling.variance > 0, scaling.variance, 1))
     correlations = scaling.matrix() / spreads / spreads[:, None]
-    return noise + 2 * EPS * float(np.einsum("ij,ij", correlations, correlations)) ** 0.5
+    group = np.einsum("ij,ij->i", correlations, correlations).max()
+    found[found <= shared * np.minimum(group * widths, values[0])] = 0
+    settle(scaling, values, axes, own, error)
 
 
 def solve_moments(scaling: Scaling, settings: Settings, rows: float) -> Solution:
@@ -65,7 +73,8 @@ def solve_moments(scaling: Scaling, settings: Settings, rows: float) -> Solution
     values, axes, error = _leading_pairs(scaling, settings, most, may_refine=False)
     if rows < len(values) + 1:
         values[int(rows) - settings.center :] = 0
-    settle(scaling, values, axes, _one_pass_noise(scaling, values), error)
+    product_error = scaling.tally.product_error
+    _settle(scaling, values, axes, product_error + _FEW_VALUES_ULPS * EPS, 2 * product_error, error)
     return conclude(settings, scaling, values, axes, most, "covariance", scaling.tally.d)
 
 
@@ -82,7 +91,7 @@ def solve(source: Source, settings: Settings, allow_single: bool = True) -> Solu
     if most < len(values) or type(settings.n_components) is float:
         checked = min(must_be_resolved(settings, values, scaling, most, product_error), possible)
     if first_unresolved(scaling, values, axes, error, checked) < checked:
-        if product_error > 1e3 * EPS:
+        if allow_single and product_error > 1e3 * EPS:
             return solve(source, settings, allow_single=False)
         start = first_unresolved(scaling, values, axes, error, checked, _TAIL_MARGIN)
         live = d - scaling.constant_count
@@ -93,12 +102,12 @@ def solve(source: Source, settings: Settings, allow_single: bool = True) -> Solu
         product_error, error = scores_noise(d), 0.0
     if possible < len(values):
         values[possible:] = 0
-    settle(scaling, values, axes, product_error, error)
+    _settle(scaling, values, axes, product_error, _SHARED_SCORES_NOISE, error)
     return conclude(settings, scaling, values, axes, most, "covariance", possible)
 
 
 def is_resolved(scaling: Scaling) -> bool:
     """Whether every variance is known to the promised tolerance, so that more rows may be added to the moments."""
     live = scaling.tally.d - scaling.constant_count
-    values, axes, error = _eigenpairs(scaling, scaling.matrix(), scaling.tally.d)
+    values, axes, error = live_eigenpairs(scaling, scaling.matrix(), scaling.tally.d)
     return first_unresolved(scaling, values, axes, error, live, one_pass=True) == live

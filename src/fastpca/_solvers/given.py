@@ -14,6 +14,7 @@ from fastpca._core.spectrum import rest_is_resolved, settle
 from fastpca._core.tables import as_array, is_single
 from fastpca._core.tally import Scaling
 from fastpca._solvers.counting import conclude, most_components
+from fastpca._solvers.covariance import live_eigenpairs
 from fastpca._solvers.problem import EPS, Settings, Solution
 from fastpca._sources import names_of, read_whole, unframed
 
@@ -31,7 +32,7 @@ def _is_definite(matrix: np.ndarray) -> bool:
     return True
 
 
-def _rank_and_noise(matrix: np.ndarray, rounding: float) -> tuple[int, float]:
+def _rank_and_noise(matrix: np.ndarray, rounding: float, shared_rounding: float) -> tuple[int, float]:
     """Of the matrix scaled to unit diagonal, so that units do not matter. Raises if it is clearly indefinite."""
     d = len(matrix)
     noise = rounding * d**0.5
@@ -45,7 +46,8 @@ def _rank_and_noise(matrix: np.ndarray, rounding: float) -> tuple[int, float]:
         smallest = eigenpairs(matrix, d, 1.0, False, False)[0][-1]
         raise ValueError(f"C is not a covariance matrix: it has the negative eigenvalue {smallest:.6g}")
     # Rounding moves zero eigenvalues both ways, so the negative ones show how large the positive ones may be.
-    noise = max(noise, -_NOISE_SKEW * least)
+    # Equal entries round alike, so the errors of columns that move together add up as the columns do.
+    noise = max(noise, -_NOISE_SKEW * least, shared_rounding * float(values[0]))
     return int(np.count_nonzero(values > noise)), noise
 
 
@@ -58,11 +60,11 @@ def _settled_pairs(scaling: Scaling, count: int, rank: int, noise: float) -> tup
         if settle(scaling, values, axes, noise, error) == count:
             if rest_is_resolved(scaling, values, count, _ROUNDING_ULPS * EPS):
                 return values, axes
-    values, axes, error = eigenpairs(matrix, d, scaling.eps)
+    values, axes, error = live_eigenpairs(scaling, matrix, d)
     if rank < d:
         widths = np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
-        clearest_first = np.argsort(-np.divide(values, widths, out=np.zeros(d), where=widths > 0), kind="stable")
-        values[clearest_first[rank:]] = 0
+        clarity = np.divide(values - error, widths, out=np.zeros(d), where=widths > 0)
+        values[np.argsort(-clarity, kind="stable")[rank:]] = 0
     settle(scaling, values, axes, noise, error)
     return values, axes
 
@@ -93,7 +95,7 @@ def solve(C: Any, mean: Any, n_samples: float | None, settings: Settings) -> tup
 
     matrix = symmetric_copy(given, "C")
     rounding = _SINGLE_ROUNDING if single else _ROUNDING_ULPS * EPS
-    rank, noise = _rank_and_noise(matrix, rounding)
+    rank, noise = _rank_and_noise(matrix, rounding, _SINGLE_ROUNDING / 4 if single else rounding)
     tally, divisor = given_tally(matrix, center, n_samples, settings.ddof, rounding)
     scaling = Scaling(tally, divisor, single, settings.center, settings.standardize)
     most = most_components(settings, n_samples or d, d)
