@@ -9,15 +9,15 @@ from fastpca._core.threads import spread
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport sqrt
+from libc.math cimport isfinite, sqrt
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
 
 from fastpca._core.dispatch cimport call, share, solvers, task_count
 from fastpca._core.products cimport plain_job, run_product
 from fastpca._core.tables cimport centering_of, doubles, kind_of, new_array, new_matrix, new_vector, table_of
+from fastpca._core.tally cimport Tally, new_tally
 from fastpca._kernels.interface cimport (
-    F32, F64, OK, Centering, Kernel, ProductJob, SparseJob, Table, span, transposed,
+    F32, F64, OK, Centering, Kernel, Moments, ProductJob, SparseJob, Table, span, transposed,
 )
 
 cnp.import_array()
@@ -57,7 +57,7 @@ cdef class _Plan:
 
 
 cdef inline Py_ssize_t _padded(Py_ssize_t width) noexcept:
-    return (width + LANE_MULTIPLE - 1) // LANE_MULTIPLE * LANE_MULTIPLE
+    return 1 if width == 1 else (width + LANE_MULTIPLE - 1) // LANE_MULTIPLE * LANE_MULTIPLE
 
 
 cdef cnp.ndarray _storage(Py_ssize_t size, bint zeroed):
@@ -94,6 +94,8 @@ cdef void _pad_rows(
             if count >= LANE_MULTIPLE:
                 for j in range(LANE_MULTIPLE):
                     target[j] = source[j * step] * factor
+            elif width == 1:
+                target[0] = source[0] * factor
             else:
                 for j in range(LANE_MULTIPLE):
                     target[j] = source[j * step] * factor if j < count else 0
@@ -113,6 +115,17 @@ cdef cnp.ndarray _operand(Table table, const double* scale, const unsigned char*
     else:
         _pad_rows(<const double*>table.data, table, scale, used, _aligned(storage))
     return storage
+
+
+def are_moderate(cnp.ndarray sums, double least, double most):
+    """Whether all `column_sums` are finite, and the largest magnitudes are zero or within these limits."""
+    cdef const double* column = doubles(sums)
+    cdef Py_ssize_t c
+    cdef bint moderate = True
+    for c in range(cnp.PyArray_DIM(sums, 0)):
+        moderate &= (isfinite(column[1]) != 0) & (column[3] <= most) & ((column[3] >= least) | (column[3] == 0))
+        column += 4
+    return moderate
 
 
 cdef class Compressed:
@@ -156,7 +169,7 @@ cdef class Compressed:
         if table.rows != d:
             raise ValueError("the shapes of a product do not match")
         cdef unsigned char* used = NULL
-        if self.count < d:
+        if self.count < d and width > 1:
             marks = bytearray(d)
             used = marks
             for i in range(self.count):
@@ -226,25 +239,40 @@ cdef class Compressed:
             return None
         return np.flatnonzero(np.frombuffer(tallies, np.uint8) > 3 * sampled // 4)
 
-    def column_sums(self, weights):
-        """For each column's entries: their weight, weighted sum, weighted sum of squares and largest magnitude."""
+    cpdef cnp.ndarray column_sums(self, weights):
+        """A row for each column: its entries' weight, weighted sum, weighted sum of squares and largest magnitude."""
         cdef _Plan plan = self.plan(solvers.sparse_sums, weights)
-        storage = self.run_in_parts(plan, 4)
-        cdef Py_ssize_t c, i, part, d = self.job.d
-        cdef cnp.ndarray result = new_matrix(4, d)
-        cdef double* out = doubles(result)
-        cdef const double* sums
-        memset(out, 0, 4 * d * sizeof(double))
-        for part in range(plan.tasks):
-            sums = _aligned(storage) + part * plan.part_size
-            for c in range(d):
-                for i in range(3):
-                    out[i * d + c] += sums[4 * c + i]
-                out[3 * d + c] = max(out[3 * d + c], sums[4 * c + 3])
-        return result[0], result[1], result[2], result[3]
+        cdef cnp.ndarray storage = self.run_in_parts(plan, 4)
+        cdef Py_ssize_t i, part, size = 4 * self.job.d
+        cdef double* sums = _aligned(storage)
+        cdef const double* other
+        for part in range(1, plan.tasks):
+            other = sums + part * plan.part_size
+            for i in range(size):
+                sums[i] = max(sums[i], other[i]) if i % 4 == 3 else sums[i] + other[i]
+        return storage[sums - doubles(storage) :][:size].reshape(self.job.d, 4)
 
-    def add_scatter(self, cnp.ndarray out, weights, cnp.ndarray correction):
-        """out += X.T @ diag(weights) @ X - outer(correction, correction), in the upper triangle."""
+    def raw_tally(self, cnp.ndarray sums, weights, double total, bint diagonal, bint rounded):
+        """The moments from these `column_sums`, and the columns that are too full for that way to be accurate."""
+        cdef Py_ssize_t c, d = self.job.d
+        cdef Tally tally = new_tally(d, diagonal)
+        cdef Moments moments = tally.moments
+        cdef const double* column = doubles(sums)
+        cdef cnp.ndarray correction = new_vector(d)
+        cdef double root = sqrt(1 / total)
+        moments.weight[0] = total
+        for c in range(d):
+            moments.anchor[c], doubles(correction)[c] = column[4 * c + 1] / total, column[4 * c + 1] * root
+        for c in range(d):
+            moments.remainder[c], moments.scale[c], moments.rounded[c] = 0, 1, rounded
+        for c in range(d if diagonal else 0):
+            moments.scatter[c] = column[4 * c + 2] - column[4 * c + 1] * moments.anchor[c]
+        if not diagonal:
+            self.write_scatter(tally.scatter, weights, correction)
+        return tally, [c for c in range(d) if column[4 * c] > 0.5 * total]
+
+    cpdef write_scatter(self, cnp.ndarray out, weights, cnp.ndarray correction):
+        """out = X.T @ diag(weights) @ X - outer(correction, correction), in the upper triangle."""
         cdef _Plan plan = self.plan(solvers.sparse_scatter, weights)
         plan.operands.append(correction)
         plan.by_bands, plan.job.operand = True, doubles(correction)

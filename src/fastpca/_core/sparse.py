@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpca._core.compressed import Compressed
+from fastpca._core.compressed import Compressed, are_moderate
 from fastpca._core.entries import to_dense, transposed
 from fastpca._core.errors import BadValueError, check_weights, describe, raise_out_of_range
 from fastpca._core.products import centered_copy, multiply
@@ -25,7 +25,7 @@ Centering = tuple[np.ndarray | None, np.ndarray | None, np.ndarray | None]
 DENSE_FILL = 0.2  # above this share of entries, the dense kernel on a block of rows is faster
 _DENSE_BLOCK = 1 << 20  # elements
 _HEAVY_SHARE = 0.9
-_SAFE_EXPONENT = 300
+_SAFE = 2.0**300  # magnitudes within this factor of 1 are safe to square and sum
 
 
 def take_centering(centering: Centering, columns: np.ndarray | slice) -> Centering:
@@ -68,7 +68,7 @@ class SparseRows(Compressed):
     def mark_heavy_columns(self, weights: np.ndarray) -> None:
         check_weights(weights)
         shares = np.divide(weights, weights.max(initial=0) or 1, dtype=np.float64)
-        self.heavy = self.column_sums(shares)[0] > _HEAVY_SHARE * shares.sum()
+        self.heavy = self.column_sums(shares)[:, 0] > _HEAVY_SHARE * shares.sum()
 
     def check_finite(self, name: str, weights: np.ndarray | None = None) -> None:
         places = np.flatnonzero(~np.isfinite(self.values))
@@ -88,34 +88,27 @@ class SparseRows(Compressed):
                 total = weights.sum()
         if total == np.inf:
             raise_out_of_range()
-        tally = Tally.empty(d, diagonal)
         if total == 0:
-            return tally
-        scaled = self
-        stored, sums, squares, peaks = self.column_sums(weights)
-        exponents = np.frexp(peaks * (total / n) ** 0.5)[1]
-        if not np.isfinite(sums).all() or np.abs(exponents).max() > _SAFE_EXPONENT:
+            return Tally.empty(d, diagonal)
+        scaled, scale, sums = self, None, self.column_sums(weights)
+        root = (total / n) ** 0.5
+        if not are_moderate(sums, 1 / _SAFE / root, _SAFE / root):
             self.check_finite("X", weights)
-            exponents[np.abs(exponents) <= _SAFE_EXPONENT] = 0
-            tally.scale[:] = np.ldexp(1.0, -exponents.clip(-1020, 1020))
-            scaled = self._scaled(tally.scale[self.indices])
-            stored, sums, squares, _ = scaled.column_sums(weights)
-            if not np.isfinite(sums).all():
+            peaks = sums[:, 3] * root
+            exponents = np.where((peaks < 1 / _SAFE) | (peaks > _SAFE), np.frexp(peaks)[1], 0)
+            scale = np.ldexp(1.0, -exponents.clip(-1020, 1020))
+            scaled = self._scaled(scale[self.indices])
+            sums = scaled.column_sums(weights)
+            if not are_moderate(sums, 0, np.inf):
                 raise_out_of_range()
         if not diagonal and self.count > DENSE_FILL * n * d:
             return self._tally_by_dense_blocks(weights)
-
-        means = sums / total
-        tally.weight = total
-        np.divide(means, tally.scale, out=tally.anchor)
-        tally.rounded.fill(self.values.dtype.kind == "f")
-        if diagonal:
-            np.subtract(squares, sums * means, out=tally.scatter)
-        else:
-            scaled.add_scatter(tally.scatter, weights, sums / total**0.5)
-        (full,) = (stored > 0.5 * total).nonzero()
-        if len(full):
-            self._redo_full_columns(tally, full, scaled, weights, means)
+        tally, full = scaled.raw_tally(sums, weights, total, diagonal, self.values.dtype.kind == "f")
+        if scale is not None:
+            tally.scale[:] = scale
+            tally.anchor[:] /= scale
+        if full:
+            self._redo_full_columns(tally, np.array(full), scaled, weights, sums[:, 1] / total)
         return tally
 
     def _tally_by_dense_blocks(self, weights: np.ndarray | None) -> Tally:
@@ -220,8 +213,10 @@ class SparseRows(Compressed):
                 iadd, (dense_gram(columns[part]._dense().T, take_centering(centering, part)) for part in parts)
             )
         light, mean, full = self._light(centering)
-        result = np.zeros((n, n)) if full is None else dense_gram(*full)
-        light._transposed().add_scatter(result, None, np.zeros(n))
+        result = np.zeros((n, n))
+        light._transposed().write_scatter(result, None, np.zeros(n))
+        if full is not None:
+            result += dense_gram(*full)
         along = light.times((None, None, None), mean[None]) - 0.5 * multiply(mean[None], mean[:, None])
         result -= along
         result -= along.T

@@ -22,6 +22,7 @@ cdef enum:
     SPARSE_VECTORS = 8
     SPARSE_ROWS = 128  # of scores that stay cached while their strips are written
     SPARSE_SUMS = 4  # at least, or each multiply-add would wait for the last
+    SPARSE_AHEAD = 512  # entries
 
 # An entry, and the rest of its row.
 cdef struct Tail:
@@ -118,14 +119,14 @@ cdef int _scatter(const SparseJob* job, const index_t* indices, const value_t* v
     """Rows `job.cols` of out = X.T @ X - operand @ operand.T, from the diagonal on. Indices must be sorted."""
     cdef Py_ssize_t c, e
     cdef double* row
-    if job.d * job.d <= 2 * SPARSE_CACHED:
-        _scatter_by_rows(job, indices, values)
-    elif _scatter_by_columns(job, indices, values, arena) != OK:
-        return NEEDS_WORKSPACE
+    cdef double factor
     for c in range(job.cols.start, job.cols.start + job.cols.count):
-        row = job.out + c * job.d
-        for e in range(c, job.d):
-            row[e] -= job.operand[c] * job.operand[e]
+        row, factor = job.out + c * job.d, job.operand[c]
+        for e in range(max(c - 8, 0), job.d):  # merging reads a little left of the diagonal
+            row[e] = 0 - factor * job.operand[e]
+    if job.d * job.d > 2 * SPARSE_CACHED:
+        return _scatter_by_columns(job, indices, values, arena)
+    _scatter_by_rows(job, indices, values)
     return OK
 
 
@@ -139,6 +140,8 @@ cdef inline void _gather_entries(
     for v in range(chains * vectors):
         sums[v] = held[v] if v < vectors else splat(0)
     while e + chains <= stop:
+        prefetch(indices + e + SPARSE_AHEAD)
+        prefetch(values + e + SPARSE_AHEAD)
         for i in range(chains):
             for v in range(vectors):
                 sums[i * vectors + v] = (
@@ -152,6 +155,23 @@ cdef inline void _gather_entries(
         held[v] = sums[v]
         for i in range(1, chains):
             held[v] = held[v] + sums[i * vectors + v]
+
+
+cdef inline void _spread_entries(
+    int vectors, int count, const index_t* indices, const value_t* values, const vec* held, Py_ssize_t width,
+    double* out,
+) noexcept nogil:
+    """The entries' rows of `out` += their values * held. The rows differ, so all are loaded before any is stored."""
+    cdef vec sums[SPARSE_VECTORS]
+    cdef double* targets[SPARSE_SUMS]
+    cdef Py_ssize_t i, v
+    for i in range(count):
+        targets[i] = out + indices[i] * width
+        for v in range(vectors):
+            sums[i * vectors + v] = load(targets[i] + v * LANES) + splat(values[i]) * held[v]
+    for i in range(count):
+        for v in range(vectors):
+            store(targets[i] + v * LANES, sums[i * vectors + v])
 
 
 cdef inline void _store_scores(double* out, bint single, Py_ssize_t place, Py_ssize_t end, vec scores) noexcept nogil:
@@ -180,7 +200,7 @@ cdef inline double _product_strip(
     cdef const double* operand = job.operand + col
     cdef const double* weights = job.weights
     cdef double* out = job.out if task == PRODUCT else job.out + col
-    cdef double* target
+    cdef int chains = max(SPARSE_SUMS // vectors, 1)
     cdef bint single = job.single_out
     cdef vec held[SPARSE_VECTORS]
     cdef vec value, faults = splat(0), reach = splat(DBL_MAX / FLT_MAX if single else 1.0)
@@ -203,23 +223,55 @@ cdef inline double _product_strip(
             if weights != NULL:
                 held[v] = held[v] * splat(weights[r])
             store(out + last + v * LANES, load(out + last + v * LANES) + held[v])
+        while start + chains <= stop:
+            _spread_entries(vectors, chains, indices + start, values + start, held, width, out)
+            start += chains
         for e in range(start, stop):
-            value, target = splat(values[e]), out + indices[e] * width
-            for v in range(vectors):
-                store(target + v * LANES, load(target + v * LANES) + value * held[v])
+            _spread_entries(vectors, 1, indices + e, values + e, held, width, out)
     return lane_sum(faults)
+
+
+cdef inline double _product_column(
+    int task, const SparseJob* job, const index_t* indices, const value_t* values
+) noexcept nogil:
+    """`_product_strip` for a width of 1, where vectors would be mostly padding."""
+    cdef const index_t* offsets = <const index_t*>job.offsets
+    cdef const double* operand = job.operand
+    cdef double* out = job.out
+    cdef bint single = job.single_out, finite = True
+    cdef Py_ssize_t r, e, d = job.d
+    cdef double held, total = 0, limit = FLT_MAX if single else DBL_MAX
+    for r in range(job.rows.start, job.rows.start + job.rows.count):
+        held = operand[r if task == TRANSPOSED_PRODUCT else d]
+        for e in range(offsets[r], 0 if task == TRANSPOSED_PRODUCT else offsets[r + 1]):
+            held += values[e] * operand[indices[e]]
+        if task == PRODUCT:
+            held *= operand[d + 1]
+            finite &= fabs(held) <= limit
+            put(<char*>out, r, held, single)
+            continue
+        if job.weights != NULL:
+            held *= job.weights[r]
+        total += held
+        for e in range(offsets[r], offsets[r + 1]):
+            out[indices[e]] += values[e] * held
+    if task != PRODUCT:
+        out[d] += total
+    return 0 if finite else NAN
 
 
 cdef inline int _product(int task, const SparseJob* job, const index_t* indices, const value_t* values) noexcept nogil:
     """With Y = [X, 1]: out = Y @ operand * gains, or out += Y.T @ operand, or out += Y.T @ diag(weights) @ Y @ operand.
 
-    The column of ones carries the mean, and the gains are one more row of `operand`. The width is a multiple of 8.
-    Strips go from right to left, so that what the last one spills is overwritten.
+    The column of ones carries the mean, and the gains are one more row of `operand`. The width is 1 or a multiple
+    of 8. Strips go from right to left, so that what the last one spills is overwritten.
     """
     cdef Py_ssize_t col, width = job.width, start = job.rows.start, end = job.rows.start + job.rows.count
     cdef double faults = 0
     cdef Span rows
-    if width == 8:
+    if width == 1:
+        faults, start = _product_column(task, job, indices, values), end
+    elif width == 8:
         faults, start = _product_strip(8 // LANES, task, job, indices, values, job.rows, 0, 8), end
     while start < end:
         rows, col = span(start, min(end - start, <Py_ssize_t>SPARSE_ROWS) if task == PRODUCT else end - start), width
