@@ -6,6 +6,7 @@ from unittest import mock
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -172,6 +173,19 @@ def test_bad_values_are_located():
     with pytest.raises(ValueError, match="sample_weight has the value -1.0 at row 205"):
         model.fit(da.from_array(X, 100), sample_weight=weights)
     assert_model(model, by_svd(X))
+
+
+def test_calls_that_gather_lose_no_row_of_a_long_chunk_of_unknown_size(rng):
+    rows = rng.standard_normal((300_000, 2))
+    result = fastpca.rolling_pca(unknown(da.from_array(rows, -1)), window=1000, step=1000)
+    assert_allclose(result.mean, rows.reshape(300, 1000, 2).mean(axis=1), atol=1e-15)
+
+
+def test_the_columns_of_a_dask_dataframe_are_matched_by_name():
+    frame = dd.from_array(X, 100, columns=list("abcdef"))
+    model = PCA(2).fit(frame)
+    assert list(model.feature_names_in_) == list("abcdef")
+    assert_allclose(model.transform(frame[list("fedcba")]), model.transform(X))
 
 
 def test_bad_arguments():

@@ -106,6 +106,8 @@ def as_table_or_source(
         return _named_row(X, names, name)
     elif _is_a(X, "polars", "LazyFrame"):
         raise TypeError(f"{name} is a LazyFrame; collect it, or pass its batches to partial_fit")
+    elif _is_a(X, "dask.dataframe", "DataFrame"):
+        return as_table_or_source(X.compute(), sample_weight, names, name)
     elif _is_a(X, "dask.array", "Array"):
         from fastpca._sources.dask import DaskSource
 

@@ -150,7 +150,9 @@ class DaskSource(Source):
         return self._counted
 
     def read(self, rows: slice, columns: slice) -> Block:
-        return as_array(self.array.compute()[rows, columns], "X")
+        """Gathers the whole array. Rows up to the end of a guessed `shape` are those up to the true end."""
+        stop = None if rows.stop >= self.shape[0] else rows.stop
+        return as_array(self.array.compute()[rows.start : stop, columns], "X")
 
     def _on_chunks(self, run: Callable[[Source], Any], **layout: Any) -> da.Array:
         job = _Job(cloudpickle.dumps(run), np.cumsum((0, *self.array.chunks[0][:-1])), self._weight)
