@@ -115,6 +115,23 @@ def test_local_pca_of_a_graph_counts_stored_zeros(form, rng):
     assert_same_results(local_pca(points, graph.asformat(form)), batch_pca(points[neighbors]))
 
 
+def test_local_pca_of_a_query_by_radius(rng):
+    points, places = rng.random((200, 3)), rng.random((50, 3))
+    tree = spatial.KDTree(points)
+    lists = tree.query_ball_point(places, 0.15)
+    assert {0, 1, 5} <= set(map(len, lists))
+    expected = local_pca(points, tree.query(places, 20, distance_upper_bound=0.15)[1])
+    for neighbors in lists, lists.tolist(), np.fromiter(map(np.array, lists), object):
+        result = local_pca(points, neighbors)
+        assert_allclose(result.mean, expected.mean)
+        assert_allclose(result.explained_variance, expected.explained_variance, atol=1e-15)
+    assert np.isnan(local_pca(points, tree.query_ball_point(places, 0)).mean).all()
+    with pytest.raises(ValueError, match="neighbourhood 1 holds index 201"):
+        local_pca(points, [[0, 1], [0, 1, 201]])
+    with pytest.raises(TypeError, match="integer indices"):
+        local_pca(points, [[0, 1], [0, 1, 0.5]])
+
+
 def test_empty_neighbourhoods_give_nan():
     for neighbors in np.full((9, 3), -1), np.empty((9, 0), int), sparse.csr_array((9, 4)):
         assert all(np.isnan(part).all() and len(part) == 9 for part in local_pca(B, neighbors))

@@ -20,7 +20,7 @@ from fastpca._sources.sparse import tidy_rows
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_ALWAYS_FITS = 1000  # columns
+_UNCHECKED_COLUMNS = 1000  # up to here a matrix and its workspace always fit in memory
 
 
 class PCAResult(NamedTuple):
@@ -44,7 +44,7 @@ def _whole_table(X: Any, name: str, invalid: str) -> np.ndarray:
 
 def _solved(X: Any, kernel: Callable[..., tuple[np.ndarray, ...]], table: np.ndarray, *arguments: Any) -> PCAResult:
     """`table` is `X` as an array. A bad cell is reported by its column's name, if `X` has names."""
-    if (d := table.shape[-1]) > _ALWAYS_FITS:
+    if (d := table.shape[-1]) > _UNCHECKED_COLUMNS:
         check_memory(48.0 * d * d, f"a {d} x {d} covariance matrix, with its workspace,")
     try:
         return PCAResult(*kernel(table, *arguments))
@@ -55,7 +55,7 @@ def _solved(X: Any, kernel: Callable[..., tuple[np.ndarray, ...]], table: np.nda
 
 
 def _check_integer(value: Any, name: str, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
@@ -68,6 +68,33 @@ def check_halflife(halflife: Any) -> float:
     if not (isfinite(halflife) and float(halflife) > 0):
         raise ValueError(f"halflife must be positive and finite, not {halflife}")
     return float(halflife)
+
+
+def _is_ragged(neighbors: Any) -> bool:
+    """As a query by radius answers: a 1-D object array of lists or arrays, or a list of them of different lengths."""
+    boxed = type(neighbors) is np.ndarray and neighbors.dtype.kind == "O" and neighbors.ndim == 1
+    if not (boxed or type(neighbors) is list) or not set(map(type, neighbors)) <= {list, np.ndarray}:
+        return False
+    return boxed or len(set(map(len, neighbors))) > 1
+
+
+def _members(neighbors: Any, n: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Indices `(m, j)` and None, or all the indices in one row and the `m + 1` offsets into it."""
+    if is_sparse(neighbors):
+        if neighbors.ndim != 2 or neighbors.shape[1] != n:
+            raise ValueError(f"neighbors must have a column for each of {n} points, not shape {neighbors.shape}")
+        offsets, indices, _ = tidy_rows(neighbors, neighbors.shape, "neighbors")
+        return indices, offsets
+    borders = None
+    if _is_ragged(neighbors):
+        borders = np.cumsum([0, *map(len, neighbors)])
+        neighbors = np.concatenate([row for row in neighbors if len(row)] or [np.empty(0, int)])
+    indices = as_array(neighbors, "neighbors")
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"neighbors must hold integer indices, not {indices.dtype}")
+    if indices.ndim != (2 if borders is None else 1):
+        raise ValueError(f"neighbors must have shape (m, j), not {indices.shape}")
+    return indices, borders
 
 
 def batch_pca(
@@ -93,23 +120,11 @@ def local_pca(
     """The PCA of each neighbourhood of `points (n, d)`; results as for `batch_pca`.
 
     `neighbors` is an `(m, j)` integer array, as a k-d tree returns it, in which `-1` and `len(points)` are
-    padding; or a SciPy sparse graph whose stored entries in row i are the members of neighbourhood i. A
-    neighbourhood of fewer than two points gives NaN axes and variances.
+    padding; lists of indices, as a query by radius returns them; or a SciPy sparse graph whose stored entries in
+    row i are the members of neighbourhood i. A neighbourhood of fewer than two points gives NaN axes and variances.
     """
-    table, offsets = _whole_table(points, "points", invalid), None
-    if is_sparse(neighbors):
-        if neighbors.ndim != 2 or neighbors.shape[1] != len(table):
-            raise ValueError(
-                f"neighbors must have a column for each of {len(table)} points, not shape {neighbors.shape}"
-            )
-        offsets, indices, _ = tidy_rows(neighbors, neighbors.shape, "neighbors")
-    else:
-        indices = as_array(neighbors, "neighbors")
-        if indices.dtype.kind not in "iu":
-            raise TypeError(f"neighbors must hold integer indices, not {indices.dtype}")
-        if indices.ndim != 2:
-            raise ValueError(f"neighbors must have shape (m, j), not {indices.shape}")
-    return _solved(points, many.local_pca, table, indices, offsets, n_components, invalid)
+    table = _whole_table(points, "points", invalid)
+    return _solved(points, many.local_pca, table, *_members(neighbors, len(table)), n_components, invalid)
 
 
 def rolling_pca(
