@@ -18,6 +18,7 @@ VALUE_ERRORS = [
     (lambda: PCA().fit(B[:0]), "too few rows"),
     (lambda: PCA().fit(B[:, :0]), "no columns"),
     (lambda: PCA().fit([[1, 2], [3]]), "ragged"),
+    (lambda: PCA().fit(np.fromiter(np.eye(3), object)), "sequence in a cell.*np.stack"),
     (lambda: PCA().fit([[10**400, 2], [3, 4]]), "too large for float64"),
     (lambda: PCA().fit([[1.7e308, 0], [-1.7e308, 1], [1.7e308, 2]]), "too large for float64"),
     (lambda: PCA(ddof=4).fit(B), "ddof=4 needs at least 5 rows"),

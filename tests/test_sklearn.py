@@ -22,6 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastpca.sklearn import PCA
@@ -103,6 +104,23 @@ def test_not_fitted():
     assert not hasattr(PCA(), "components_")
     with pytest.raises(NotFittedError):
         PCA().get_precision()
+
+
+def test_a_stream_of_too_few_rows_is_not_fitted_yet():
+    model = PCA(2).partial_fit(X[:1])
+    assert not hasattr(model, "components_") and "PCA" in estimator_html_repr(model)
+    with pytest.raises(NotFittedError, match="too few rows"):
+        model.transform(X)
+    assert_allclose(model.partial_fit(X[1:]).components_, PCA(2).fit(X).components_, atol=1e-12)
+
+
+def test_a_model_that_could_not_be_loaded_is_not_saved(tmp_path):
+    stretched = PCA(2).fit(X)
+    stretched.components_ = 2 * stretched.components_
+    for model in stretched, PCA(0).fit(X):
+        with pytest.raises(ValueError, match="at least one component, each of length 1"):
+            model.model_.save(tmp_path / "model.npz")
+    assert not list(tmp_path.iterdir())
 
 
 def test_standardize():
@@ -225,6 +243,8 @@ def test_masked_cells_get_no_scores():
     assert_allclose(PCA().fit(masked, sample_weight=weights).mean_, X[1:].mean(axis=0))
     with pytest.raises(ValueError, match="masked"):
         PCA().fit_transform(masked, sample_weight=weights)
+    with pytest.raises(ValueError, match="masked"):
+        PCA().fit(list(masked))
 
 
 def test_dask_arrays_stay_lazy():

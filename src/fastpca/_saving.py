@@ -6,7 +6,6 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,67 +14,22 @@ from fastpca._archive import Archive, Path, write_archive
 from fastpca._core.tally import Tally
 from fastpca._fitted import Fitted
 from fastpca._moments import Moments
+from fastpca._saved_names import Names, names_from_json, names_to_json
 from fastpca._solvers.problem import SOLVERS, Settings, check_settings
 
 if TYPE_CHECKING:
     from fastpca._pca import PCA
 
 Model = TypeVar("Model", bound="PCA")
-Names = tuple[Any, ...] | None
 
 VERSION = 1
 _MODEL, _MOMENTS = "fastpca.PCA", "fastpca.Moments"
 _PARAMETERS = ("n_components", "standardize", "whiten", "center", "ddof", "solver")
 
-# For names that JSON has no type for: the type, and the ways to JSON and back. A datetime is also a date.
-_TAGGED: dict[str, tuple[type, Any, Any]] = {
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
-    "date": (date, date.isoformat, date.fromisoformat),
-    "timedelta": (
-        timedelta,
-        lambda span: [span.days, span.seconds, span.microseconds],
-        lambda parts: timedelta(*parts),
-    ),
-}
-
 
 def _require(holds: Any, fault: str) -> None:
     if not holds:
         raise ValueError(f"it is inconsistent: {fault}")
-
-
-def _plain_name(name: Any) -> Any:
-    if isinstance(name, np.generic) and not isinstance(name.item(), np.generic):
-        return name.item()
-    for tag, (kind, encode, _) in _TAGGED.items():
-        if isinstance(name, kind):
-            return {tag: encode(name)}
-    raise TypeError(type(name).__name__)
-
-
-def _restored_name(plain: Any) -> Any:
-    if isinstance(plain, list):
-        return tuple(map(_restored_name, plain))
-    if isinstance(plain, dict):
-        ((tag, value),) = plain.items()
-        return _TAGGED[tag][2](value)
-    return plain
-
-
-def _name_text(name: Any) -> str:
-    with suppress(TypeError, ValueError):
-        text = json.dumps(name, default=_plain_name, allow_nan=False)
-        if _restored_name(json.loads(text)) in {name}:
-            return text
-    raise TypeError(
-        f"the column name {name!r}, of type {type(name).__name__}, cannot be saved exactly; "
-        "name the columns with strings, numbers, dates or tuples of them, or use pickle"
-    )
-
-
-def _names_text(names: Names) -> str:
-    return "null" if names is None else f"[{', '.join(map(_name_text, names))}]"
 
 
 @contextmanager
@@ -89,7 +43,7 @@ def _decoding(name: str) -> Iterator[None]:
 def _read_names(archive: Archive, name: str, d: int) -> Names:
     text = archive.text(name)
     with _decoding(name):
-        names = _restored_name(json.loads(text))
+        names = names_from_json(text)
     _require(names is None or (isinstance(names, tuple) and len(names) == d), f"{name!r} must list {d} names")
     return names
 
@@ -104,11 +58,18 @@ def _read_settings(archive: Archive, name: str) -> Settings:
         return check_settings(**json.loads(text))
 
 
+def _are_axes(components: np.ndarray) -> bool:
+    lengths = np.einsum("ij,ij->i", components, components, dtype=np.float64)
+    return 1 <= len(components) <= components.shape[1] and bool((np.abs(lengths - 1) < 0.01).all())
+
+
 def _fit_arrays(fitted: Fitted) -> dict[str, Any]:
+    if not _are_axes(fitted.components):  # the scikit-learn estimator can have none, or any that were assigned
+        raise ValueError("a saved model needs at least one component, each of length 1; pickle this one instead")
     return {
         "fit/parameters": _settings_text(fitted.settings),
         "fit/solver": fitted.solver,
-        "fit/names": _names_text(fitted.names),
+        "fit/names": names_to_json(fitted.names),
         "fit/components": fitted.components,
         "fit/variances": fitted.values,
         "fit/total_variance": float(fitted.total),
@@ -131,8 +92,7 @@ def _read_fit(archive: Archive) -> Fitted:
     total, rest, count, divisor = (
         archive.number(f"fit/{name}") for name in ("total_variance", "residual_variance", "count", "divisor")
     )
-    lengths = np.einsum("ij,ij->i", components, components, dtype=np.float64)
-    _require(k <= d and (np.abs(lengths - 1) < 0.01).all(), "the components must be at most d vectors of length 1")
+    _require(_are_axes(components), "the components must be at most d vectors of length 1")
     _require(values.min() >= 0 and total >= 0, "a variance is negative")
     _require(sum(values.tolist()) + abs(rest) <= 1.01 * total, "the variances add up to more than their total")
     _require(abs(exponent) <= 1100, "the exponent is out of range")
@@ -157,7 +117,7 @@ def _moments_arrays(moments: Moments) -> dict[str, Any]:
     if not tally.weight:
         tally = Tally.empty(tally.d)  # all its rows have faded away, and its other fields are unset
     return arrays | {
-        "moments/names": _names_text(moments._names),
+        "moments/names": names_to_json(moments._names),
         "moments/count": float(moments._count),
         "moments/weight": float(tally.weight),
         "moments/squared_weights": float(moments._squared_weights),
@@ -225,7 +185,7 @@ def _reading(path: Path, kind: str) -> Iterator[Archive]:
             _require(version >= 1, f"there is no format version {version}")
             yield archive
             _require(not archive.unread, f"it has the unexpected arrays {sorted(archive.unread)[:5]}")
-        except MemoryError:
+        except MemoryError:  # `TooLargeError` is a ValueError too, but no fault of the file
             raise
         except ValueError as error:
             raise ValueError(f"cannot load {path!r}: {error}") from error

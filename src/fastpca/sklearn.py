@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from fastpca import _diagnostics, _pca
+from fastpca._core.convert import has_masked_rows
 from fastpca._extras import import_extra
 from fastpca._fitted import Fitted
 from fastpca._sources import Source, as_source
@@ -30,7 +31,7 @@ _SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 
 def _table(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None) -> np.ndarray | Source:
     """Only what the model cannot read goes through `check_array`, for scikit-learn's conversions and errors."""
-    if type(X) is list:
+    if type(X) is list and not has_masked_rows(X):
         X = np.asarray(X)
     if type(X) is np.ndarray:
         return X if X.ndim == 2 and X.size and X.dtype.kind in "biuf" else check_array(X, input_name="X")
@@ -119,7 +120,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if model is None:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         if model._fitted is None:
-            self._finish(model)
+            try:
+                self._finish(model)
+            except (np.linalg.LinAlgError, MemoryError):
+                raise
+            except ValueError as error:  # `hasattr`, and a notebook's display, must work on a stream of too few rows
+                raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: {error}") from error
         return model
 
     def _finish(self, model: _pca.PCA) -> None:

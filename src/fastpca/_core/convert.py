@@ -8,6 +8,7 @@ import numpy as np
 
 from fastpca._core.errors import BadValueError, first_index
 
+_UNREAL_NUMBERS = (complex, np.complexfloating, np.timedelta64)
 _KIND_NAMES = {
     "c": "complex numbers",
     "U": "strings",
@@ -27,10 +28,8 @@ def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
             missing = np.frompyfunc(lambda cell, kind=kind: type(cell) is kind, 1, 1)(array)
             array = np.where(missing.astype(bool), np.nan, array)
         elif issubclass(kind, (list, tuple, np.ndarray)):
-            raise ValueError(f"{name} is ragged: its rows are not all of one length")
-        elif not issubclass(kind, (Number, np.bool_)) or issubclass(
-            kind, (complex, np.complexfloating, np.timedelta64)
-        ):
+            raise ValueError(f"{name} has a sequence in a cell; rows of one length can be joined with np.stack")
+        elif not issubclass(kind, (Number, np.bool_)) or issubclass(kind, _UNREAL_NUMBERS):
             raise TypeError(f"{name} must hold real numbers, not {kind.__name__}")
     if all(isinstance(cell, int | np.integer) and abs(int(cell)) < 2**63 for cell in array.flat):
         return array.astype(np.int64)
@@ -40,9 +39,14 @@ def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(f"{name} holds a number that is too large for float64") from None
 
 
+def has_masked_rows(rows: list[Any] | tuple[Any, ...]) -> bool:
+    """`np.asarray` would drop their masks. Asking by attribute spares the import of `np.ma`."""
+    return any(hasattr(kind, "recordmask") for kind in set(map(type, rows)))
+
+
 def to_real_array(value: Any, name: str, masked_as_nan: bool) -> np.ndarray:
-    if isinstance(value, list | tuple) and any(hasattr(kind, "recordmask") for kind in set(map(type, value))):
-        value = np.ma.array(value)  # `np.asarray` would drop the masks of the rows
+    if isinstance(value, list | tuple) and has_masked_rows(value):
+        value = np.ma.array(value)
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         masked = np.ma.getmask(value)
         value = to_real_array(np.ma.getdata(value), name, False)
