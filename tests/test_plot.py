@@ -81,6 +81,16 @@ def test_biplot(pyplot):
     assert ax.get_ylabel() == f"PC1 ({model.explained_variance_ratio_[0]:.1%})"
 
 
+@pytest.mark.parametrize("keyword", ["lw", "linewidth", "linewidths"])
+def test_biplot_takes_a_line_width_by_any_name(pyplot, keyword):
+    assert list(plot.biplot(PCA().fit(B), B, **{keyword: 2}).collections[0].get_linewidths()) == [2]
+
+
+def test_biplot_of_a_dask_array(pyplot):
+    model, chunked = PCA().fit(B), pytest.importorskip("dask.array").from_array(B, 2)
+    assert_allclose(plot.biplot(model, chunked).collections[0].get_offsets(), model.transform(B))
+
+
 def test_loadings(pyplot):
     model = PCA().fit(B)
     ax = plot.loadings(model)
@@ -127,6 +137,8 @@ def test_the_estimator_can_be_drawn(pyplot):
 def test_bad_arguments_leave_no_figure(pyplot):
     with pytest.raises(ValueError, match="keeps 1"):
         plot.biplot(PCA(1).fit(B), B)
+    with pytest.raises(ValueError, match="must list indices"):
+        plot.loadings(PCA().fit(B), components=1)
     with pytest.raises(ValueError, match="top"):
         plot.loadings(PCA().fit(B), top=0)
     with pytest.raises(ValueError, match="not fitted"):

@@ -12,9 +12,10 @@ _HEADER = ("component", "variance", "share", "cumulative")
 _SHOWN_ROWS = 60  # a longer table is displayed by its ends
 
 
-def percent(share: float) -> str:
+def percent(share: float, decimals: int = 2) -> str:
     """A tiny share does not read as zero."""
-    return f"{share:.2%}" if share == 0 or share >= 5e-5 else "<0.01%"
+    step = 0.01 / 10**decimals
+    return f"{share:.{decimals}%}" if share == 0 or share >= step / 2 else f"<{step:.{decimals}%}"
 
 
 class Summary:

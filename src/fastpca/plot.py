@@ -10,6 +10,7 @@ import numpy as np
 
 from fastpca._extras import import_extra
 from fastpca._pca import PCA
+from fastpca._summary import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,14 +47,13 @@ def _names(model: PCA, columns: np.ndarray) -> list[str]:
 
 
 def _share(model: PCA, component: int) -> str:
-    share = model.explained_variance_ratio_[component]
-    return f"{share:.1%}" if share == 0 or share >= 5e-4 else "<0.1%"
+    return percent(model.explained_variance_ratio_[component], 1)
 
 
 def _chosen(model: PCA, components: Sequence[int]) -> list[int]:
-    chosen, k = list(components), model.n_components_
+    chosen, k = list(components) if np.iterable(components) else [], model.n_components_
     if not chosen or not all(isinstance(i, Integral) and 0 <= i < k for i in chosen):
-        raise ValueError(f"components must be indices from 0 to {k - 1}, as the model keeps {k}, not {components}")
+        raise ValueError(f"components must list indices from 0 to {k - 1}, as the model keeps {k}, not {components}")
     return chosen
 
 
@@ -138,13 +138,15 @@ def biplot(
     arrows = model.loadings_[:, chosen].astype(np.float64)
     lengths = np.hypot(*arrows.T)
     shown = _strongest(lengths, top)
-    scores = model.transform(X).reshape(-1, model.n_components_)[:, chosen]
+    scores = np.asarray(model.transform(X)).reshape(-1, model.n_components_)[:, chosen]
     reach = float(np.quantile(np.hypot(*scores.T), 0.95)) if len(scores) else 0
     tips = arrows[shown] / (lengths.max() or 1) * (reach or 1)
 
     ax = _axes(ax)
     many = len(scores) > _MANY_POINTS
-    style = {"s": 2 if many else 14, "alpha": 0.3 if many else 0.6, "linewidths": 0, "rasterized": many}
+    style = {"s": 2 if many else 14, "alpha": 0.3 if many else 0.6, "rasterized": many}
+    if not scatter.keys() & {"linewidths", "linewidth", "lw"}:
+        style["linewidths"] = 0
     ax.scatter(*scores.T, **(style | scatter))
     origin = np.zeros(len(tips))
     ax.quiver(origin, origin, *tips.T, angles="xy", scale_units="xy", scale=1, color="C3", width=0.003)
