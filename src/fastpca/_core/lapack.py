@@ -1,4 +1,4 @@
-"""The only module that calls LAPACK. SciPy is imported on first use, because that is slow."""
+"""The only module that calls SciPy's LAPACK, which is imported on first use, because that is slow."""
 
 from __future__ import annotations
 
@@ -14,11 +14,15 @@ _QR_PANEL = 32
 _GRADED = 100.0  # columns whose lengths differ by more than this need LAPACK's Jacobi SVD
 
 
+def _check_size(matrix: np.ndarray) -> None:
+    if matrix.size > _MAX_INDEX:
+        raise TooLargeError(f"a matrix of shape {matrix.shape} is past the 32-bit sizes of LAPACK")
+
+
 def _routine(name: str, matrix: np.ndarray) -> Any:
     from scipy.linalg import lapack
 
-    if matrix.size > _MAX_INDEX:
-        raise TooLargeError(f"a matrix of shape {matrix.shape} is past the 32-bit sizes of LAPACK")
+    _check_size(matrix)
     return getattr(lapack, ("s" if matrix.dtype == np.float32 else "d") + name)
 
 
@@ -84,11 +88,11 @@ def right_singular(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
     if lengths.size == 0 or lengths.max() <= _GRADED * lengths.min():
         from scipy.linalg import svd
 
-        _routine("gesdd", matrix)
+        _check_size(matrix)
         _, values, axes = svd(matrix, full_matrices=False, check_finite=False)
         return values, axes, True
     wide = len(matrix) < matrix.shape[1]
-    # joba=2 pivots rows as well as columns; jobr=0 and jobp=0 leave tiny values as they are.
+    # joba=2 pivots rows as well as columns; jobr=0 keeps tiny values, however far they are below the largest.
     values, left, right, scales, _, info = _routine("gejsv", matrix)(
         matrix.T if wide else matrix, joba=2, jobu=0, jobv=0, jobr=0, jobp=1
     )

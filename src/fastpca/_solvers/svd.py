@@ -58,7 +58,7 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     error = noise * values[0] if alike else 0
     widths = np.einsum("ij,ij,j->i", axes[:possible], axes[:possible], scaling.variance)
     if n >= d and (values[:possible] < _DOUBTFUL * widths).any():
-        if refined := refine(source, scaling, values, np.ascontiguousarray(axes), 0):
+        if refined := refine(source, scaling, values, axes, 0):
             (values, axes), error = refined, 0
             values[possible:] = 0
         else:
