@@ -120,9 +120,8 @@ cdef cnp.ndarray _operand(Table table, const double* scale, const unsigned char*
 def are_moderate(cnp.ndarray sums, double least, double most):
     """Whether all `column_sums` are finite, and the largest magnitudes are zero or within these limits."""
     cdef const double* column = doubles(sums)
-    cdef Py_ssize_t c
     cdef bint moderate = True
-    for c in range(cnp.PyArray_DIM(sums, 0)):
+    for _ in range(cnp.PyArray_DIM(sums, 0)):
         moderate &= (isfinite(column[1]) != 0) & (column[3] <= most) & ((column[3] >= least) | (column[3] == 0))
         column += 4
     return moderate

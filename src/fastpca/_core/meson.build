@@ -2,7 +2,7 @@ numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())'
 core_args = ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION', '-O2']
 
 foreach name : [
-  'affine', 'compressed', 'dispatch', 'eigen', 'eigh', 'entries', 'given', 'many', 'products', 'scatter', 'small',
+  'affine', 'compressed', 'dispatch', 'eigen', 'eigh', 'entries', 'many', 'products', 'scatter', 'small',
   'spectrum', 'squares', 'stacks', 'tables', 'tally', 'widths',
 ]
   py.extension_module(

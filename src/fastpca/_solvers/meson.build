@@ -1,8 +1,10 @@
-py.extension_module(
-  'gram',
-  'gram.pyx',
-  c_args: core_args,
-  include_directories: kernel_includes,
-  install: true,
-  subdir: 'fastpca/_solvers',
-)
+foreach name : ['given', 'gram']
+  py.extension_module(
+    name,
+    name + '.pyx',
+    c_args: core_args + ['-O3'],
+    include_directories: kernel_includes,
+    install: true,
+    subdir: 'fastpca/_solvers',
+  )
+endforeach
