@@ -188,6 +188,13 @@ def test_the_columns_of_a_dask_dataframe_are_matched_by_name():
     assert_allclose(model.transform(frame[list("fedcba")]), model.transform(X))
 
 
+def test_a_gathered_stack_keeps_its_mask():
+    stack = da.ma.masked_equal(da.from_array(X.reshape(4, 100, 6), 2), X[205, 3])
+    with pytest.raises(ValueError, match=r"masked.*row 5, column 3 of item 2"):
+        fastpca.batch_pca(stack)
+    assert np.isnan(fastpca.batch_pca(stack, invalid="nan").mean[:, 0]).tolist() == [False, False, True, False]
+
+
 def test_bad_arguments():
     array, model = da.from_array(X, 100), PCA(2).fit(X)
     for call, error, message in [

@@ -107,6 +107,16 @@ def test_a_masked_cell_in_a_list_of_rows_is_named(call):
 
 
 @every_call
+def test_a_masked_cell_of_an_array_like_is_named(call):
+    class Variable:  # as of a netCDF file
+        def __array__(self, dtype=None, copy=None):
+            return np.ma.array(B, mask=np.arange(8) == 5)
+
+    with pytest.raises(ValueError, match="row 2, column 1"):
+        call(Variable())
+
+
+@every_call
 @pytest.mark.parametrize(
     ("X", "named"),
     [

@@ -47,6 +47,8 @@ def has_masked_rows(rows: list[Any] | tuple[Any, ...]) -> bool:
 def to_real_array(value: Any, name: str, masked_as_nan: bool) -> np.ndarray:
     if isinstance(value, list | tuple) and has_masked_rows(value):
         value = np.ma.array(value)
+    elif hasattr(type(value), "__dask_graph__"):
+        value = value.compute()  # its own conversion drops the masks of its chunks
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         masked = np.ma.getmask(value)
         value = to_real_array(np.ma.getdata(value), name, False)
@@ -58,11 +60,14 @@ def to_real_array(value: Any, name: str, masked_as_nan: bool) -> np.ndarray:
     if hasattr(value, "tocsr"):
         raise TypeError(f"{name} must be a dense array here, not a sparse matrix")
     try:
-        array = np.asarray(value)
+        array = np.asanyarray(value)
     except ValueError as error:
         if "inhomogeneous" not in str(error):
             raise
         raise ValueError(f"{name} is ragged: its rows are not all of one length") from None
+    if hasattr(array, "mask"):  # as from a netCDF variable
+        return to_real_array(array, name, masked_as_nan)
+    array = np.asarray(array)
     if array.dtype.kind == "O":
         if array.ndim == 0:
             raise TypeError(f"{name} must be an array of real numbers, not {type(value).__name__}")
