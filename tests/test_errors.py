@@ -81,6 +81,7 @@ TYPE_ERRORS = [
     (lambda: batch_pca(B, 0.5), "n_components must be an integer"),
     (lambda: local_pca(B, [[0.0, 1.0]]), "integer indices"),
     (lambda: rolling_pca(B, window=2.5), "window must be an integer"),
+    (lambda: rolling_pca(B, window=np.array([2, 3])), "window must be an integer"),
     (lambda: rolling_pca(B, halflife="1D"), "halflife must be a number"),
     (lambda: rolling_pca(B, window=2, standardize="no"), "standardize must be True or False"),
 ]

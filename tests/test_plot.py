@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastpca import PCA, plot
+from routes import B
 
-B = np.array([[2.0, 2], [-2, -2], [1, -1], [-1, 1]])
 NAMES = ["$x^2", "<b>", r"$\nonsense{$", "_hidden"]
 
 
