@@ -81,11 +81,14 @@ def test_many_threads_read_one_unsolved_model():
 
 def test_a_forked_child_gives_the_same_answer(run_python):
     code = """
-        import multiprocessing, threading, numpy as np, fastpca
+        import multiprocessing, os, sys, numpy as np, fastpca
         fastpca.set_num_threads(2)
         X = np.random.default_rng(0).standard_normal((20000, 60))
+        def threads():
+            return len(os.listdir("/proc/self/task")) if sys.platform == "linux" else None
         def fit():
-            return fastpca.PCA().fit(X).components_.tobytes(), threading.active_count() > 1
+            before = threads()
+            return fastpca.PCA().fit(X).components_.tobytes(), before is None or threads() > before
         expected = fit()
         with multiprocessing.get_context("fork").Pool(1) as pool:
             print(pool.apply_async(fit).get(120) == expected, expected[1])

@@ -23,6 +23,7 @@ cdef inline Table _rows(const void* data, int kind, Py_ssize_t n, Py_ssize_t d, 
 cdef inline Arena _arena(void* work, Py_ssize_t size) noexcept nogil:
     cdef Arena arena
     arena.base, arena.capacity, arena.used = <char*>work, max(size, 0) if work != NULL else 0, 0
+    arena.run_tasks = NULL
     return arena
 
 

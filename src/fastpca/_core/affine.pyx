@@ -5,12 +5,11 @@ from math import prod
 import numpy as np
 
 from fastpca._core.errors import check_finite, warn_overflow
-from fastpca._core.threads import spread
 
 cimport cython
 cimport numpy as cnp
 
-from fastpca._core.dispatch cimport NO_MEMORY, double_kernels, run, share, single_kernels, task_count
+from fastpca._core.dispatch cimport double_kernels, run, share, single_kernels, spread, task_count
 from fastpca._core.products cimport product_nanoseconds, run_product
 from fastpca._core.tables cimport (
     Columns, as_array, centering_of, fill_stack, is_single, kind_of, new_array, table_of,
@@ -129,7 +128,7 @@ cdef class Affine:
             if not _kernel_can_write(out, single):
                 self.convert_into(rows, out, single)
                 return out
-        if self.write(&table, rows, out, single) != OK:
+        if self.write(&table, out, single) != OK:
             self.explain(rows, self.components, self.centering and self.centering[0])
             if single:
                 self.convert_into(rows, out, False)  # a float32 intermediate may have overflowed
@@ -137,7 +136,7 @@ cdef class Affine:
                 warn_overflow("project" if self.projects else "reconstruct")
         return out
 
-    cdef int write(self, const Table* table, rows, cnp.ndarray out, bint single) except -1:
+    cdef int write(self, const Table* table, cnp.ndarray out, bint single) except -1:
         cdef ProductJob job = self.template
         self.aim(&job, table, cnp.PyArray_BYTES(out), cnp.PyArray_STRIDE(out, 0))
         if job.rows.count == 0 or job.cols.count == 0:
@@ -145,7 +144,7 @@ cdef class Affine:
         if job.terms.count == 0:
             out[...] = 0 if self.projects or job.restore.anchor == NULL else self.centering[0]
             return OK
-        return run_product(&job, single, (self, rows, out))
+        return run_product(&job, single)
 
     cdef inline void aim(self, ProductJob* job, const Table* rows, const char* out, Py_ssize_t stride) noexcept nogil:
         job.left, job.rows, job.out, job.out_stride = rows[0], span(0, rows.rows), <char*>out, stride
@@ -168,10 +167,10 @@ cdef class Affine:
             block = rows[start : start + step]
             results = np.empty((block.shape[0], self.outputs), np.float32 if single else np.float64)
             table = table_of(block)
-            if self.write(&table, block, results, single) != OK:
+            if self.write(&table, results, single) != OK:
                 self.explain(rows, self.components, self.centering and self.centering[0])
                 results = np.empty(results.shape)
-                self.write(&table, block, results, False)
+                self.write(&table, results, False)
             out[start : start + step] = results
 
     def apply_stack(self, rows, components, means, out):
@@ -192,7 +191,7 @@ cdef class Affine:
         cdef _StackPlan plan = _StackPlan(self, leading, rows, components, means, results)
         if results.size and self.inputs == 0:
             results[...] = plan.constant_result()
-        elif results.size and any(spread(plan, plan.tasks)):
+        elif results.size and plan.run() != OK:
             self.explain(rows, components, self.centering and self.centering[0] if means is None else means)
             if not np.isfinite(results).all():
                 warn_overflow("project" if self.projects else "reconstruct")
@@ -214,7 +213,8 @@ cdef class _StackPlan:
     cdef ProductJob job
     cdef Stack rows, components, means, out
     cdef Py_ssize_t items, tasks
-    cdef bint single, has_means, large_items
+    cdef double each
+    cdef bint single, has_means
     cdef tuple operands
 
     def __cinit__(self, Affine affine, tuple leading, rows, components, means, out):
@@ -234,9 +234,8 @@ cdef class _StackPlan:
         self.job = affine.template
         self.job.right = affine.basis(self.components.item)
         affine.aim(&self.job, &self.rows.item, NULL, self.out.item.row_stride)
-        cdef double each = product_nanoseconds(&self.job) + 100
-        self.large_items = task_count(each, 4) == 4 or self.items == 1
-        self.tasks = 1 if self.large_items else task_count(each * self.items, self.items)
+        self.each = product_nanoseconds(&self.job) + 100
+        self.tasks = task_count(self.each * self.items, self.items)
 
     cdef constant_result(self):
         mean = self.operands[2][..., None, :] if self.has_means else self.affine.centering and self.affine.centering[0]
@@ -251,24 +250,29 @@ cdef class _StackPlan:
                 <const double*>(self.means.item.data + item_offset(&self.means, item))
             )
 
-    def __call__(self, Py_ssize_t task):
+    cdef int run_share(self, Py_ssize_t task) noexcept nogil:
         cdef Span items = share(self.items, self.tasks, task, 1)
         cdef Kernel kernel = (single_kernels if self.single else double_kernels).product
         cdef Py_ssize_t item
         cdef ProductJob job = self.job
         cdef int status = OK
-        if self.large_items:
-            for item in range(self.items):
-                self.move_to(&job, item)
-                status |= run_product(&job, self.single, self)
-            return status
-        with nogil:
-            for item in range(items.start, items.start + items.count):
-                self.move_to(&job, item)
-                status |= run(kernel, &job)
-        if status == NO_MEMORY:
-            raise MemoryError
+        for item in range(items.start, items.start + items.count):
+            self.move_to(&job, item)
+            status = max(status, run(kernel, &job))
         return status
+
+    cdef int run(self) except -1:
+        if task_count(self.each, 4) < min(self.items, 4):
+            return spread(_run_share, <void*>self, self.tasks, self.each * self.items)
+        cdef int status = OK
+        for item in range(self.items):  # each is large enough to share out
+            self.move_to(&self.job, item)
+            status = max(status, run_product(&self.job, self.single))
+        return status
+
+
+cdef int _run_share(void* plan, Py_ssize_t task) noexcept nogil:
+    return (<_StackPlan>plan).run_share(task)
 
 
 cpdef Affine basis_map(cnp.ndarray components, mean, bint projects):

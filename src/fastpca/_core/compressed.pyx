@@ -5,14 +5,12 @@ Y stands for the rows centred implicitly: (x - mean) * scale, where either array
 
 import numpy as np
 
-from fastpca._core.threads import spread
-
 cimport cython
 cimport numpy as cnp
 from libc.math cimport isfinite, sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from fastpca._core.dispatch cimport call, share, solvers, task_count
+from fastpca._core.dispatch cimport run, share, solvers, spread, task_count
 from fastpca._core.products cimport plain_job, run_product
 from fastpca._core.tables cimport centering_of, doubles, kind_of, new_array, new_matrix, new_vector, table_of
 from fastpca._core.tally cimport Tally, new_tally
@@ -35,9 +33,9 @@ cdef class _Plan:
     cdef Py_ssize_t tasks, part_size
     cdef double nanoseconds
     cdef bint by_bands
-    cdef list operands  # kept alive for the tasks
+    cdef list operands  # what the job points to
 
-    def __call__(self, Py_ssize_t task):
+    cdef int run_share(self, Py_ssize_t task) noexcept nogil:
         cdef SparseJob job = self.job
         cdef Py_ssize_t start, stop
         if self.by_bands:
@@ -48,12 +46,15 @@ cdef class _Plan:
         else:
             job.rows = share(job.rows.count, self.tasks, task, 1)
             job.out += task * self.part_size
-        return call(self.kernel, &job, self.nanoseconds)
+        return run(self.kernel, &job)
 
     cdef int run(self, cnp.ndarray out, Py_ssize_t tasks) except -1:
         self.job.out, self.tasks = _aligned(out) if self.part_size else doubles(out), tasks
-        self.operands.append(out)
-        return self(0) if tasks == 1 else max(spread(self, tasks))
+        return spread(_run_share, <void*>self, tasks, self.nanoseconds)
+
+
+cdef int _run_share(void* plan, Py_ssize_t task) noexcept nogil:
+    return (<_Plan>plan).run_share(task)
 
 
 cdef inline Py_ssize_t _padded(Py_ssize_t width) noexcept:
@@ -183,7 +184,7 @@ cdef class Compressed:
                 doubles(shift)[i] *= centering.scale[i]
         cdef ProductJob job = plain_job(table_of(shift), table, <char*>last, width * sizeof(double))
         if table.cols:
-            run_product(&job, False, (shift, axes, operand))
+            run_product(&job, False)
         return operand
 
     cdef cnp.ndarray run_in_parts(self, _Plan plan, Py_ssize_t width):

@@ -1,13 +1,15 @@
-"""Chooses the kernels for this CPU, and runs them with workspace."""
+"""Chooses the kernels for this CPU, and runs them with workspace and threads."""
 
 import os
 from importlib import import_module
 from importlib.util import find_spec
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdlib cimport free, malloc
 
-from fastpca._kernels.interface cimport NEEDS_WORKSPACE, Arena, span
+from fastpca._core.team cimport muster, run_tasks, run_watched_tasks
+from fastpca._kernels.interface cimport NEEDS_WORKSPACE, NO_MEMORY, Arena, span
 
 cdef extern from "simd.h":
     bint cpu_has_avx2()
@@ -16,7 +18,8 @@ cdef extern from "simd.h":
 cdef enum:
     STACK_WORKSPACE = 32 * 1024  # spares small calls a malloc
     RELEASE_GIL_NS = 5_000  # getting the GIL back can cost more than a shorter call
-    SHORTEST_TASK_NS = 120_000  # twice what it takes to wake a worker
+    SHORTEST_TASK_NS = 10_000  # several times what it takes to hand a task and its data to another core
+    MANY_TASKS_NS = 30_000  # times the square of their number, so that setting them up stays a small share
     LONGEST_TASK_NS = 20_000_000  # how soon Ctrl-C is noticed
     USUAL_TASKS = 16
 
@@ -40,7 +43,7 @@ solvers = <SolverKernels*>PyCapsule_GetPointer(_double.solvers, NULL)
 cdef int run(Kernel kernel, void* job) noexcept nogil:
     cdef char local[STACK_WORKSPACE]
     cdef Arena arena
-    arena.base, arena.capacity, arena.used = local, STACK_WORKSPACE, 0
+    arena.base, arena.capacity, arena.used, arena.run_tasks = local, STACK_WORKSPACE, 0, run_tasks
     cdef int status = kernel(job, &arena)
     while status == NEEDS_WORKSPACE:
         arena.capacity = max(arena.used + 64, 2 * arena.capacity)
@@ -52,24 +55,46 @@ cdef int run(Kernel kernel, void* job) noexcept nogil:
     return status
 
 
-cdef int call(Kernel kernel, void* job, double nanoseconds) except -1:
-    """`run` from Python, for about this long."""
-    cdef int status
-    if nanoseconds < RELEASE_GIL_NS:
-        status = run(kernel, job)
-    else:
-        with nogil:
-            status = run(kernel, job)
+cdef inline int _checked(int status) except -1:
     if status == NO_MEMORY:
         raise MemoryError("not enough memory for fastpca's workspace")
     return status
 
 
-cdef Py_ssize_t task_count(double nanoseconds, Py_ssize_t most) noexcept:
+cdef inline int _muster(double nanoseconds) except -1:
+    cdef Py_ssize_t tasks = task_count(nanoseconds, PY_SSIZE_T_MAX)
+    return muster(tasks, nanoseconds) if tasks > 1 else 0
+
+
+cdef int call(Kernel kernel, void* job, double nanoseconds) except -1:
+    """`run` from Python, for about this long."""
+    cdef int status
+    if nanoseconds < RELEASE_GIL_NS:
+        return _checked(run(kernel, job))
+    _muster(nanoseconds)
+    with nogil:
+        status = run(kernel, job)
+    return _checked(status)
+
+
+cdef int spread(Task task, void* plan, Py_ssize_t count, double nanoseconds) except -1:
+    """The highest status of `count` tasks that take about this long in all. None is running when this ends."""
+    cdef int status
+    if count == 1 and nanoseconds < RELEASE_GIL_NS:
+        return _checked(task(plan, 0))
+    _muster(nanoseconds)
+    with nogil:
+        status = run_watched_tasks(task, plan, count) if count > 1 else task(plan, 0)
+    return _checked(status)
+
+
+cdef Py_ssize_t task_count(double nanoseconds, Py_ssize_t most) noexcept nogil:
     """Into how many tasks to cut this much work. It ignores the thread count, so results do too."""
-    cdef Py_ssize_t count = 1
+    if most < 2 or nanoseconds < 2 * SHORTEST_TASK_NS:
+        return 1
+    cdef Py_ssize_t count = 2
     while 2 * count <= most and nanoseconds / count >= (
-        2 * SHORTEST_TASK_NS * count if count < USUAL_TASKS else LONGEST_TASK_NS
+        4 * MANY_TASKS_NS * count if count < USUAL_TASKS else LONGEST_TASK_NS
     ):
         count *= 2
     return count

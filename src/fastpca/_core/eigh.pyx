@@ -92,7 +92,7 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
     if order and by_lapack:
         _one_by_one(&job, array, values, vectors, only_lapack)
     elif order:
-        status = run_stack(solvers.eigen_stack, &job, each / 3 if order < 8 else each, (array, values, vectors))
+        status = run_stack(solvers.eigen_stack, &job, each / 3 if order < 8 else each)
     if status != OK:
         index = item_index(array, job.failed)
         explain_matrix(status, array[index], "A", job.triangle, index)

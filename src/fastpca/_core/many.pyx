@@ -5,18 +5,18 @@ import numpy as np
 from fastpca._core.errors import (
     check_finite, raise_out_of_range, raise_too_few_rows, raise_unsummable, warn_overflow,
 )
-from fastpca._core.threads import spread
 
 cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport isnan
 
-from fastpca._core.dispatch cimport call, share, solvers, task_count
+from fastpca._core.dispatch cimport call, run, share, solvers, spread, task_count
 from fastpca._core.eigen cimport eigen_nanoseconds, explain_matrix
 from fastpca._core.stacks cimport check_count, fills_lanes, item_index, new_results, run_stack, start_job
 from fastpca._core.tables cimport column_in, doubles, fill_stack, new_matrix, table_of
+from fastpca._core.team cimport raise_to
 from fastpca._kernels.interface cimport (
-    BAD_INDEX, BOTH, NOT_CONVERGED, OK, TOO_FEW_ROWS, Span, StackJob, enough_rows, moments_size, span,
+    BAD_INDEX, BOTH, NOT_CONVERGED, OK, TOO_FEW_ROWS, StackJob, enough_rows, moments_size, span,
 )
 
 cnp.import_array()
@@ -38,7 +38,7 @@ cpdef covariance_stack(cnp.ndarray X, cnp.ndarray weights, double ddof, bint cor
         raise_too_few_rows(n, max(ddof, <double>correlation), False)
     out = new_results(X, cnp.PyArray_NDIM(X) - 2, d, d, job.results.single)
     job.results.matrices = cnp.PyArray_BYTES(out)
-    cdef int status = run_stack(solvers.covariance_stack, &job, _moments_nanoseconds(n, d), (X, weights, out))
+    cdef int status = run_stack(solvers.covariance_stack, &job, _moments_nanoseconds(n, d))
     if status != OK:
         index = item_index(X, job.failed)
         if status == TOO_FEW_ROWS:
@@ -85,7 +85,7 @@ def batch_pca(cnp.ndarray X, n_components, invalid):
         raise_too_few_rows(n, 1, False)
     job.count = check_count(n_components, "n_components", min(n, d), "min(n, d)")
     results = _new_pca_results(&job, X, cnp.PyArray_NDIM(X) - 2)
-    cdef int status = run_stack(solvers.pca_stack, &job, _pca_nanoseconds(&job, n), (X, results))
+    cdef int status = run_stack(solvers.pca_stack, &job, _pca_nanoseconds(&job, n))
     if status != OK:
         index = item_index(X, job.failed)
         check_finite(X[index], "X", None, index)
@@ -104,7 +104,7 @@ def local_pca(cnp.ndarray points, cnp.ndarray indices, cnp.ndarray offsets, n_co
     job.items = span(0, len(like))
     results = _new_pca_results(&job, like, 1)
     cdef double each = _pca_nanoseconds(&job, cnp.PyArray_SIZE(indices) / max(<double>len(like), 1.0))
-    cdef int status = run_stack(solvers.pca_stack, &job, each, (points, indices, offsets, results))
+    cdef int status = run_stack(solvers.pca_stack, &job, each)
     if status != OK:
         members = indices[job.failed] if offsets is None else indices[offsets[job.failed] : offsets[job.failed + 1]]
         _explain_neighborhood(status, points, members.tolist(), job.failed)
@@ -127,39 +127,39 @@ cdef _explain_neighborhood(int status, points, list members, Py_ssize_t item):
                 raise
 
 
-cdef class _FadingPlan:
-    """Each task starts from the state before its first item, which a quick serial pass leaves in `states`."""
-
-    cdef StackJob job
-    cdef cnp.ndarray states
-    cdef object operands
-
-    cdef int run(self, Span items, Py_ssize_t state) except -1:
-        cdef StackJob job = self.job
-        job.items, job.window.state = items, doubles(self.states[state])
-        cdef int status = call(solvers.rolling, &job, 1e9)
-        self.job.overflowed |= job.overflowed
-        return status
-
-    def __call__(self, Py_ssize_t task):
-        return self.run(share(self.job.items.count, len(self.states), task, 1), task)
+# Each task starts from the state before its first item, which a quick serial pass leaves in `states`.
+cdef struct Fading:
+    const StackJob* job
+    double* states
+    Py_ssize_t tasks, state_size, overflowed
 
 
-cdef int _run_fading(StackJob* job, double each, operands) except -1:
-    cdef Py_ssize_t task, size = 2 + moments_size(job.stack.item.cols, False)
-    cdef Py_ssize_t tasks = task_count(each * job.items.count, min(job.items.count // 16, 2 + 2_000_000 // size))
-    cdef _FadingPlan plan = _FadingPlan()
+cdef int _fade_share(void* plan, Py_ssize_t task) noexcept nogil:
+    cdef Fading* fading = <Fading*>plan
+    cdef StackJob job = fading.job[0]
+    job.items, job.window.state = share(job.items.count, fading.tasks, task, 1), fading.states + task * fading.state_size
+    cdef int status = run(solvers.rolling, &job)
+    raise_to(&fading.overflowed, job.overflowed)
+    return status
+
+
+cdef int _run_fading(StackJob* job, double each) except -1:
+    cdef Py_ssize_t task, items = job.items.count, size = 2 + moments_size(job.stack.item.cols, False)
+    cdef Py_ssize_t tasks = task_count(each * items, min(items // 16, 2 + 2_000_000 // size))
     cdef int status
+    states = new_matrix(tasks, size)
+    states.fill(0)
     job.across_lanes = fills_lanes(job)
-    plan.job, plan.operands, plan.states = job[0], operands, new_matrix(tasks, size)
-    plan.states.fill(0)
+    cdef StackJob skip = job[0]
     for task in range(1, tasks):
-        plan.states[task] = plan.states[task - 1]
-        status = plan.run(span(share(job.items.count, tasks, task, 1).start - 1, 1), task)
+        states[task] = states[task - 1]
+        skip.items, skip.window.state = span(share(items, tasks, task, 1).start - 1, 1), doubles(states) + task * size
+        status = call(solvers.rolling, &skip, each * items / tasks)
         if status != OK:
             return status
-    status = max(spread(plan, tasks))
-    job.overflowed = plan.job.overflowed
+    cdef Fading fading = Fading(job, doubles(states), tasks, size, 0)
+    status = spread(_fade_share, &fading, tasks, each * items)
+    job.overflowed = fading.overflowed
     return status
 
 
@@ -199,9 +199,9 @@ def rolling_pca(
     cdef int status
     if window:
         # A task starts by summing one whole window, which is quick beside a sixteenth as many solves.
-        status = run_stack(solvers.rolling, &job, each, (X, results), window // step // 16 + 1)
+        status = run_stack(solvers.rolling, &job, each, window // step // 16 + 1)
     else:
-        status = _run_fading(&job, each, (X, results))
+        status = _run_fading(&job, each)
     if status != OK:
         covered = np.arange(n) % step < window if 0 < window < step else None
         check_finite(X, "X", covered)

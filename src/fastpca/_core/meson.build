@@ -3,7 +3,7 @@ core_args = ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VER
 
 foreach name : [
   'affine', 'compressed', 'dispatch', 'eigen', 'eigh', 'entries', 'many', 'products', 'scatter', 'small',
-  'spectrum', 'squares', 'stacks', 'tables', 'tally', 'widths',
+  'spectrum', 'squares', 'stacks', 'tables', 'tally', 'team', 'widths',
 ]
   py.extension_module(
     name,

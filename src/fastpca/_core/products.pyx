@@ -1,14 +1,11 @@
 """Runs the product kernels over dense blocks, cut into tasks by their shape alone."""
 
-from fastpca._core.threads import spread
-
 cimport numpy as cnp
 
-from fastpca._core.dispatch cimport NO_MEMORY, call, double_kernels, run, share, single_kernels, task_count
+from fastpca._core.dispatch cimport call, double_kernels, run, share, single_kernels, spread, task_count
 from fastpca._core.tables cimport centering_of, doubles, is_single, new_array, new_matrix, table_of
-from fastpca._kernels.interface cimport (
-    F64, OK, Kernel, Span, no_centering, span, strided_table, transposed,
-)
+from fastpca._core.team cimport run_tasks
+from fastpca._kernels.interface cimport F64, NO_MEMORY, OK, Kernel, Span, no_centering, span, strided_table, transposed
 
 cnp.import_array()
 
@@ -20,42 +17,53 @@ cdef enum:
     CHUNK_BYTES = 4 * 1024 * 1024  # of rows that are read a second time while still in the last-level cache
 
 
-cdef double product_nanoseconds(const ProductJob* job) noexcept:
+cdef double product_nanoseconds(const ProductJob* job) noexcept nogil:
     cdef double rows = job.rows.count, depth = job.terms.count, cols = job.cols.count
     return rows * depth * cols / 25 + 0.4 * (rows * depth + depth * cols + rows * cols)
 
 
-cdef class _ProductPlan:
-    cdef ProductJob job
-    cdef Kernel kernel
-    cdef Py_ssize_t count
-    cdef bint by_rows
-    cdef object operands  # kept alive for the tasks
-
-    def __call__(self, Py_ssize_t task):
-        cdef ProductJob job = self.job
-        if self.by_rows:
-            job.rows = share(job.rows.count, self.count, task, 8)
-        else:
-            job.cols = share(job.cols.count, self.count, task, TASK_COLS // 2)
-        return call(self.kernel, &job, 1e9)
+cdef struct Shares:
+    const ProductJob* job
+    Kernel kernel
+    Py_ssize_t count
+    bint by_rows
 
 
-cdef int _run(Kernel kernel, ProductJob* job, double nanoseconds, operands) except -1:
+cdef int _run_share(void* plan, Py_ssize_t task) noexcept nogil:
+    cdef Shares* shares = <Shares*>plan
+    cdef ProductJob job = shares.job[0]
+    if shares.by_rows:
+        job.rows = share(job.rows.count, shares.count, task, 8)
+        job.rows.start += shares.job.rows.start
+    else:
+        job.cols = share(job.cols.count, shares.count, task, TASK_COLS // 2)
+    return run(shares.kernel, &job)
+
+
+cdef inline Shares _cut(Kernel kernel, const ProductJob* job, double nanoseconds) noexcept nogil:
     cdef Py_ssize_t by_rows = task_count(nanoseconds, job.rows.count // TASK_ROWS)
     cdef Py_ssize_t by_cols = task_count(nanoseconds, job.cols.count // TASK_COLS)
-    if by_rows == by_cols == 1:
+    if by_cols > 1 and (by_rows == 1 or job.rows.count < job.cols.count):
+        return Shares(job, kernel, by_cols, False)
+    return Shares(job, kernel, by_rows, True)
+
+
+cdef inline int _run(Kernel kernel, ProductJob* job, double nanoseconds) except -1:
+    cdef Shares shares = _cut(kernel, job, nanoseconds)
+    if shares.count == 1:
         return call(kernel, job, nanoseconds)
-    cdef _ProductPlan plan = _ProductPlan()
-    plan.job, plan.kernel, plan.operands = job[0], kernel, operands
-    plan.by_rows = by_cols == 1 or (by_rows > 1 and job.rows.count >= job.cols.count)
-    plan.count = by_rows if plan.by_rows else by_cols
-    return max(spread(plan, plan.count))
+    return spread(_run_share, &shares, shares.count, nanoseconds)
 
 
-cdef int run_product(ProductJob* job, bint single, operands) except -1:
-    """The whole of a product with no empty axis. `operands` owns the memory that the job points to."""
-    return _run((single_kernels if single else double_kernels).product, job, product_nanoseconds(job), operands)
+cdef int share_product(ProductJob* job, bint single) noexcept nogil:
+    """`run_product` from inside a task, with whichever workers are free."""
+    cdef Shares shares = _cut((single_kernels if single else double_kernels).product, job, product_nanoseconds(job))
+    return run_tasks(_run_share, &shares, shares.count) if shares.count > 1 else run(shares.kernel, job)
+
+
+cdef int run_product(ProductJob* job, bint single) except -1:
+    """The whole of a product with no empty axis."""
+    return _run((single_kernels if single else double_kernels).product, job, product_nanoseconds(job))
 
 
 cdef ProductJob plain_job(Table left, Table right, char* out, Py_ssize_t out_stride) noexcept nogil:
@@ -80,7 +88,7 @@ def multiply(
     job.left_centering, job.right_centering = centering_of(left_centering), centering_of(right_centering)
     job.accumulate = add
     if a.rows and a.cols and b.cols:
-        run_product(&job, is_single(out), (left, right, out, left_centering, right_centering))
+        run_product(&job, is_single(out))
     elif not add:
         out.fill(0)
     return out
@@ -92,46 +100,43 @@ def centered_copy(block, tuple centering):
     cdef cnp.ndarray out = new_matrix(table.rows, table.cols)
     cdef ProductJob job = plain_job(table, table, cnp.PyArray_BYTES(out), table.cols * sizeof(double))
     job.left_centering = centering_of(centering)
-    _run(double_kernels.centered_copy, &job, <double>table.rows * table.cols, (block, out, centering))
+    _run(double_kernels.centered_copy, &job, <double>table.rows * table.cols)
     return out
 
 
-cdef class _CrossPlan:
-    """Each part of the rows adds to a sum of its own."""
+# Each part of the rows has room for a chunk of scores, and adds to a sum of its own.
+cdef struct Cross:
+    ProductJob forward, backward
+    const double* weights
+    double* scores
+    double* sums
+    Py_ssize_t parts, chunk
 
-    cdef ProductJob forward, backward
-    cdef const double* weights
-    cdef Py_ssize_t parts, chunk
-    cdef cnp.ndarray sums
-    cdef object operands
 
-    def __call__(self, Py_ssize_t part):
-        cdef ProductJob forward = self.forward, backward = self.backward
-        cdef Span rows = share(forward.left.rows, self.parts, part, 8)
-        cdef Py_ssize_t width = backward.rows.count
-        cdef cnp.ndarray scores = new_matrix(self.chunk, width)
-        backward.out = cnp.PyArray_BYTES(self.sums) + part * cnp.PyArray_STRIDE(self.sums, 0)
-        cdef double* buffer = doubles(scores)
-        cdef int status = OK
-        with nogil:
-            while rows.count and status != NO_MEMORY:
-                status = self.add_chunk(&forward, &backward, span(rows.start, min(rows.count, self.chunk)), buffer)
-                rows = span(rows.start + self.chunk, max(rows.count - self.chunk, 0))
-        if status == NO_MEMORY:
-            raise MemoryError
+cdef int _add_chunk(const Cross* cross, Py_ssize_t part, Span rows) noexcept nogil:
+    cdef ProductJob forward = cross.forward, backward = cross.backward
+    cdef Py_ssize_t r, j, width = backward.rows.count
+    cdef double* scores = cross.scores + part * cross.chunk * width
+    forward.rows = backward.terms = rows
+    forward.out = <char*>scores - rows.start * forward.out_stride
+    if run(double_kernels.product, &forward) == NO_MEMORY:
+        return NO_MEMORY
+    for r in range(rows.count if cross.weights != NULL else 0):
+        for j in range(width):
+            scores[r * width + j] *= cross.weights[rows.start + r]
+    backward.left = transposed(strided_table(forward.out, F64, rows.start + rows.count, width, width * 8, 8))
+    backward.out = <char*>cross.sums + part * width * backward.out_stride
+    return run(double_kernels.product, &backward)
 
-    cdef int add_chunk(self, ProductJob* forward, ProductJob* backward, Span rows, double* scores) noexcept nogil:
-        cdef Py_ssize_t r, j, width = backward.rows.count
-        forward.rows = rows
-        forward.out = <char*>scores - rows.start * forward.out_stride
-        if run(double_kernels.product, forward) == NO_MEMORY:
+
+cdef int _add_part(void* plan, Py_ssize_t part) noexcept nogil:
+    cdef const Cross* cross = <Cross*>plan
+    cdef Span rows = share(cross.forward.left.rows, cross.parts, part, 8)
+    cdef Py_ssize_t start, stop = rows.start + rows.count
+    for start from rows.start <= start < stop by cross.chunk:
+        if _add_chunk(cross, part, span(start, min(cross.chunk, stop - start))) == NO_MEMORY:
             return NO_MEMORY
-        for r in range(rows.count if self.weights != NULL else 0):
-            for j in range(width):
-                scores[r * width + j] *= self.weights[rows.start + r]
-        backward.terms = rows
-        backward.left = transposed(strided_table(forward.out, F64, rows.start + rows.count, width, width * 8, 8))
-        return run(double_kernels.product, backward)
+    return OK
 
 
 def scatter_times(block, tuple centering, cnp.ndarray axes, cnp.ndarray weights):
@@ -141,8 +146,7 @@ def scatter_times(block, tuple centering, cnp.ndarray axes, cnp.ndarray weights)
     """
     cdef Table table = table_of(block)
     cdef Py_ssize_t width = cnp.PyArray_DIM(axes, 0), d = table.cols
-    cdef _CrossPlan plan = _CrossPlan()
-    plan.operands = (block, centering, axes, weights)
+    cdef Cross plan
     plan.weights = NULL if weights is None else doubles(weights)
     plan.forward = plain_job(table, transposed(table_of(axes)), NULL, width * sizeof(double))
     plan.backward = plain_job(table_of(axes), table, NULL, d * sizeof(double))
@@ -152,6 +156,8 @@ def scatter_times(block, tuple centering, cnp.ndarray axes, cnp.ndarray weights)
     cdef Py_ssize_t most = min(<Py_ssize_t>MOST_PARTS, max(PARTS_BYTES // (8 * width * d), 2), table.rows // TASK_ROWS)
     plan.parts = task_count(2 * product_nanoseconds(&plan.forward), most)
     cdef cnp.npy_intp[3] shape = [plan.parts, width, d]
-    plan.sums = new_array(3, shape, False, True)
-    spread(plan, plan.parts)
-    return plan.sums.sum(axis=0)
+    plan.chunk = min(plan.chunk, share(table.rows, plan.parts, 0, 8).count + 8)
+    sums, scores = new_array(3, shape, False, True), new_matrix(plan.parts * plan.chunk, width)
+    plan.sums, plan.scores = doubles(sums), doubles(scores)
+    spread(_add_part, &plan, plan.parts, 2 * product_nanoseconds(&plan.forward))
+    return sums.sum(axis=0)

@@ -5,16 +5,15 @@ bands, and a task fills one block of one part's matrix.
 """
 
 from fastpca._core.errors import raise_unsummable
-from fastpca._core.threads import spread
 
 cimport numpy as cnp
 from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 
-from fastpca._core.dispatch cimport call, double_kernels, share, single_kernels, task_count
+from fastpca._core.dispatch cimport double_kernels, run, share, single_kernels, spread, task_count
 from fastpca._core.tables cimport centering_of, column_in, doubles, is_single, new_array, table_of
 from fastpca._core.tally cimport Tally, new_tally
-from fastpca._kernels.interface cimport OK, DenseKernels, GramJob, ScatterJob, Span, no_weights, span
+from fastpca._kernels.interface cimport OK, DenseKernels, GramJob, Moments, ScatterJob, Span, no_weights
 
 cnp.import_array()
 
@@ -25,7 +24,7 @@ cdef enum:
     MOST_PARTS = 32
     PARTS_BYTES = 12 * 1024 * 1024  # for all parts' matrices
     EVEN_TASKS = 12  # with fewer, threads finish far apart
-    PART_ROWS = 512  # a shorter part costs more to start and merge than it saves
+    PART_ROWS = 384  # a shorter part costs more to start and merge than it saves
     SINGLE_NS = 30_000  # shorter calls gain too little from float32 products to risk doing them twice
 
 
@@ -43,91 +42,91 @@ cpdef double single_product_error(Py_ssize_t depth) noexcept:
     return FLT_EPSILON * (0.5 + 64 / sqrt(blocks) + 160 / blocks)
 
 
-cdef class _Plan:
-    cdef Py_ssize_t depth, order, parts, bands
-    cdef double nanoseconds
-    cdef list blocks
-    cdef const DenseKernels* kernels
+cdef struct Layout:
+    const DenseKernels* kernels
+    Py_ssize_t depth, order, parts, bands, tasks
+    double nanoseconds
+    bint diagonal
 
-    cdef lay_out(self, Py_ssize_t depth, Py_ssize_t order, bint diagonal, bint single):
-        self.depth, self.order = depth, order
-        self.kernels = single_kernels if single else double_kernels
-        self.nanoseconds = _nanoseconds(depth, order, diagonal)
-        self.bands = (order - 1) // BAND + 1
-        cdef Py_ssize_t size = 8 * order * (5 if diagonal else order)
-        cdef Py_ssize_t most = max(PARTS_BYTES // size, EVEN_TASKS // (self.bands * (self.bands + 1) // 2), 1)
-        most = min(most, <Py_ssize_t>MOST_PARTS, max(depth // max(order, PART_ROWS), 1))
-        self.parts = task_count(self.nanoseconds, most)
-        if self.parts == 1 and self.bands == 1 and order >= 2 * BAND_MULTIPLE:
-            self.bands = task_count(self.nanoseconds, 2)
-        if diagonal:
-            self.bands = min(self.bands, task_count(self.nanoseconds, self.bands) * 4)
-            self.blocks = [(i, i) for i in range(self.bands)]
-        else:
-            # The half-size blocks on the diagonal go last, to even out the finish.
-            self.blocks = [(i, j) for i in range(self.bands) for j in range(i + 1, self.bands)]
-            self.blocks += [(i, i) for i in range(self.bands)]
+cdef struct ScatterPlan:
+    Layout layout
+    ScatterJob job
+    Moments parts[MOST_PARTS]
 
-    cdef Py_ssize_t locate(self, Py_ssize_t task, Span* summed, Span* left, Span* right) except -1:
-        cdef Py_ssize_t part = task % self.parts
-        i, j = self.blocks[task // self.parts]
-        summed[0] = share(self.depth, self.parts, part, BLOCK_ROWS)
-        left[0] = share(self.order, self.bands, i, BAND_MULTIPLE)
-        right[0] = share(self.order, self.bands, j, BAND_MULTIPLE)
-        return part
+cdef struct GramPlan:
+    Layout layout
+    GramJob job
 
 
-cdef class _ScatterPlan(_Plan):
-    cdef ScatterJob job
-    cdef list tallies
-    cdef object operands  # kept alive for the tasks
+cdef inline Layout _lay_out(Py_ssize_t depth, Py_ssize_t order, bint diagonal, bint single) noexcept:
+    cdef double nanoseconds = _nanoseconds(depth, order, diagonal)
+    cdef Py_ssize_t most, parts = 1, bands = (order - 1) // BAND + 1
+    if task_count(nanoseconds, 2) == 2:
+        most = max(PARTS_BYTES // (8 * order * (5 if diagonal else order)), EVEN_TASKS // _triangle(bands), 1)
+        parts = task_count(nanoseconds, min(most, <Py_ssize_t>MOST_PARTS, depth // max(order, PART_ROWS)))
+        if parts == 1 and bands == 1 and order >= 2 * BAND_MULTIPLE:
+            bands = 2
+    if diagonal:
+        bands = min(bands, task_count(nanoseconds, bands) * 4)
+    cdef const DenseKernels* kernels = single_kernels if single else double_kernels
+    cdef Py_ssize_t tasks = parts * (bands if diagonal else _triangle(bands))
+    return Layout(kernels, depth, order, parts, bands, tasks, nanoseconds, diagonal)
 
-    def __call__(self, Py_ssize_t task):
-        cdef ScatterJob job = self.job
-        cdef Tally tally = self.tallies[self.locate(task, &job.rows, &job.left, &job.right)]
-        job.moments = tally.moments
-        return call(self.kernels.scatter, &job, self.nanoseconds)
+
+cdef inline Py_ssize_t _triangle(Py_ssize_t side) noexcept nogil:
+    return side * (side + 1) // 2
 
 
-cdef class _GramPlan(_Plan):
-    cdef GramJob job
-    cdef cnp.ndarray sums
-    cdef object operands
+cdef Py_ssize_t _locate(const Layout* layout, Py_ssize_t task, Span* summed, Span* left, Span* right) noexcept nogil:
+    """Returns the task's part. The half-size blocks on the diagonal go last, to even out the finish."""
+    if layout.tasks == 1:
+        summed[0], left[0], right[0] = Span(0, layout.depth), Span(0, layout.order), Span(0, layout.order)
+        return 0
+    cdef Py_ssize_t part = task % layout.parts, i = task // layout.parts, j = layout.bands if layout.diagonal else 1
+    while j < layout.bands and i >= j:
+        i, j = i - j, j + 1
+    summed[0] = share(layout.depth, layout.parts, part, BLOCK_ROWS)
+    left[0] = share(layout.order, layout.bands, i, BAND_MULTIPLE)
+    right[0] = share(layout.order, layout.bands, j if j < layout.bands else i, BAND_MULTIPLE)
+    return part
 
-    def __call__(self, Py_ssize_t task):
-        cdef GramJob job = self.job
-        job.gram = doubles(self.sums) + self.locate(task, &job.cols, &job.left, &job.right) * self.order * self.order
-        return call(self.kernels.gram, &job, self.nanoseconds)
+
+cdef int _scatter_task(void* argument, Py_ssize_t task) noexcept nogil:
+    cdef const ScatterPlan* plan = <ScatterPlan*>argument
+    cdef ScatterJob job = plan.job
+    job.moments = plan.parts[_locate(&plan.layout, task, &job.rows, &job.left, &job.right)]
+    return run(plan.layout.kernels.scatter, &job)
+
+
+cdef int _gram_task(void* argument, Py_ssize_t task) noexcept nogil:
+    cdef const GramPlan* plan = <GramPlan*>argument
+    cdef GramJob job = plan.job
+    job.gram += _locate(&plan.layout, task, &job.cols, &job.left, &job.right) * job.table.rows * job.table.rows
+    return run(plan.layout.kernels.gram, &job)
 
 
 cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
     """None if the moments are not finite."""
-    cdef ScatterJob job
-    job.table = table_of(block)
-    job.weights = no_weights() if weights is None else column_in(weights)
-    cdef Py_ssize_t n = job.table.rows, d = job.table.cols
-    cdef double nanoseconds = _nanoseconds(n, d, diagonal)
-    cdef Tally tally = new_tally(d, diagonal)
+    cdef ScatterPlan plan
+    plan.job.table = table_of(block)
+    plan.job.weights = no_weights() if weights is None else column_in(weights)
+    cdef Py_ssize_t i, n = plan.job.table.rows, d = plan.job.table.cols
     if weights is not None and cnp.PyArray_DIM(weights, 0) != n:
         raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows")
-    if task_count(nanoseconds, 2) == 1 and (d <= BAND or (diagonal and d <= 16 * BAND)):
-        job.rows, job.moments = span(0, n), tally.moments
-        job.left = job.right = span(0, d)
-        if call((single_kernels if single else double_kernels).scatter, &job, nanoseconds) != OK:
-            return None
-        return tally
-
-    cdef _ScatterPlan plan = _ScatterPlan()
-    plan.lay_out(n, d, diagonal, single)
-    plan.job, plan.operands = job, (block, weights)
-    plan.tallies = [tally] + [new_tally(d, diagonal) for _ in range(1, plan.parts)]
-    if plan.bands > 1 and not diagonal:
-        for part in plan.tallies:
-            _clear_below_blocks(part, plan.bands)
-    if any(spread(plan, plan.parts * len(plan.blocks))):
+    plan.layout = _lay_out(n, d, diagonal, single)
+    cdef Tally tally
+    tallies = []
+    for i in range(plan.layout.parts):
+        tally = new_tally(d, diagonal)
+        plan.parts[i] = tally.moments
+        if plan.layout.bands > 1 and not diagonal:
+            _clear_below_blocks(tally, plan.layout.bands)
+        tallies.append(tally)
+    if spread(_scatter_task, &plan, plan.layout.tasks, plan.layout.nanoseconds) != OK:
         return None
-    for part in plan.tallies[1:]:
-        tally.merge(part)
+    tally = tallies[0]
+    for i in range(1, plan.layout.parts):
+        tally.merge(tallies[i])
     return tally
 
 
@@ -166,13 +165,14 @@ cdef Py_ssize_t _effective_rows(cnp.ndarray weights, Tally tally) except -1:
 
 def dense_gram(block, tuple centering, bint single=False):
     """C @ C.T for the centred block, in float64; only its upper triangle is meaningful."""
-    cdef _GramPlan plan = _GramPlan()
-    plan.job.table, plan.job.centering, plan.operands = table_of(block), centering_of(centering), (block, centering)
-    plan.lay_out(plan.job.table.cols, plan.job.table.rows, False, single)
-    cdef cnp.npy_intp[3] shape = [plan.parts, plan.order, plan.order]
-    plan.sums = new_array(3, shape, False, True)
-    spread(plan, plan.parts * len(plan.blocks))
-    return plan.sums[0] if plan.parts == 1 else plan.sums.sum(axis=0)
+    cdef GramPlan plan
+    plan.job.table, plan.job.centering = table_of(block), centering_of(centering)
+    plan.layout = _lay_out(plan.job.table.cols, plan.job.table.rows, False, single)
+    cdef cnp.npy_intp[3] shape = [plan.layout.parts, plan.layout.order, plan.layout.order]
+    sums = new_array(3, shape, False, True)
+    plan.job.gram = doubles(sums)
+    spread(_gram_task, &plan, plan.layout.tasks, plan.layout.nanoseconds)
+    return sums[0] if plan.layout.parts == 1 else sums.sum(axis=0)
 
 
 def finish_gram(cnp.ndarray matrix, cnp.ndarray roots):

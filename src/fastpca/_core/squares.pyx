@@ -1,16 +1,15 @@
 """Sums of squares along and off some axes for each row of a dense block, taken while a chunk of rows is in cache."""
 
-from fastpca._core.threads import spread
-
 cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport NAN, isfinite
+from libc.stdlib cimport free, malloc
 
-from fastpca._core.dispatch cimport NO_MEMORY, double_kernels, run, share, single_kernels, task_count
-from fastpca._core.products cimport plain_job, product_nanoseconds, run_product
+from fastpca._core.dispatch cimport double_kernels, run, share, single_kernels, spread, task_count
+from fastpca._core.products cimport plain_job, product_nanoseconds, share_product
 from fastpca._core.tables cimport centering_of, doubles, is_single, new_vector, table_of
 from fastpca._kernels.interface cimport (
-    F32, F64, Centering, DenseKernels, ProductJob, Span, Table, span, strided_table, transposed,
+    F32, F64, NO_MEMORY, NOT_FINITE, OK, Centering, DenseKernels, ProductJob, Span, Table, span, strided_table, transposed,
 )
 
 cnp.import_array()
@@ -19,7 +18,6 @@ cdef enum:
     CHUNK_BYTES = 128 * 1024
     AMPLE_ROWS = 192  # each chunk packs the axes again, which this many rows repay however many axes there are
     TASK_ROWS = 48
-    SHARED_PRODUCTS = 500_000  # from here, rows that are too few for several tasks may share out the axes
     RUN = 512  # squares that are added in their own type
 
 cdef double LEAST_SINGLE = 1e-25  # a smaller sum of float32 squares may have lost some to underflow
@@ -54,7 +52,7 @@ cdef struct Sums:
     bint formed  # the rows have been replaced by their residuals
 
 
-cdef inline bint _add_rows(
+cdef inline int _add_rows(
     Sums how, Py_ssize_t k, const floating* rows, const floating* scores, Py_ssize_t n, double* out
 ) noexcept nogil:
     cdef Py_ssize_t r
@@ -75,11 +73,11 @@ cdef inline bint _add_rows(
             doubts = True
             if not how.formed:
                 out[r] = NAN
-    return doubts
+    return NOT_FINITE if doubts else OK
 
 
-cdef bint _add_up(Sums how, const floating* rows, const floating* scores, Py_ssize_t n, double* out) noexcept nogil:
-    """Returns whether any row is in doubt. For one or two axes, a loop over them would cost more than its sums."""
+cdef int _add_up(Sums how, const floating* rows, const floating* scores, Py_ssize_t n, double* out) noexcept nogil:
+    """NOT_FINITE if any row is in doubt. For one or two axes, a loop over them would cost more than its sums."""
     if how.k == 1:
         return _add_rows(how, 1, rows, scores, n, out)
     if how.k == 2:
@@ -94,31 +92,28 @@ cdef class _Plan:
     cdef bint single
     cdef Py_ssize_t parts, chunk, held
     cdef double* out
-    cdef tuple operands  # kept alive for the tasks
 
-    def __call__(self, Py_ssize_t part):
-        return self.run_part(part)
-
-    cdef bint run_part(self, Py_ssize_t part) except -1:
+    cdef int run_part(self, Py_ssize_t part) noexcept nogil:
         cdef Span rows = share(self.table.rows, self.parts, part, 8)
-        cdef cnp.ndarray buffer = new_vector(min(self.chunk, rows.count) * self.held, self.single)
-        cdef char* space = cnp.PyArray_BYTES(buffer)
+        cdef char* space = <char*>malloc(min(self.chunk, rows.count + 1) * self.held * sizeof(double))
         cdef Py_ssize_t start, stop = rows.start + rows.count
-        cdef bint doubts = False
-        with nogil:
-            for start from rows.start <= start < stop by self.chunk:
-                doubts |= self.run_chunk(span(start, min(self.chunk, stop - start)), space)
-        return doubts
+        cdef int status = OK
+        if space == NULL:
+            return NO_MEMORY
+        for start from rows.start <= start < stop by self.chunk:
+            status = max(status, self.run_chunk(span(start, min(self.chunk, stop - start)), space))
+        free(space)
+        return status
 
-    cdef int multiply(self, ProductJob* job) except -1 nogil:
-        if self.parts == 1 and <double>job.rows.count * job.cols.count * job.terms.count > SHARED_PRODUCTS:
-            with gil:
-                return run_product(job, self.single, self)
-        if job.cols.count and job.terms.count:
-            return _checked(run((single_kernels if self.single else double_kernels).product, job))
-        return 0
+    cdef int multiply(self, ProductJob* job) noexcept nogil:
+        """Rows that are too few for several parts may share out the axes."""
+        if not (job.cols.count and job.terms.count):
+            return OK
+        if self.parts == 1:
+            return share_product(job, self.single)
+        return run((single_kernels if self.single else double_kernels).product, job)
 
-    cdef bint run_chunk(self, Span rows, char* space) except -1 nogil:
+    cdef int run_chunk(self, Span rows, char* space) noexcept nogil:
         cdef const DenseKernels* kernels = single_kernels if self.single else double_kernels
         cdef int kind = F32 if self.single else F64
         cdef Py_ssize_t i, size = 4 if self.single else 8, d = self.how.d, k = self.how.k
@@ -128,11 +123,13 @@ cdef class _Plan:
         cdef ProductJob job
         if self.how.residual_gain:
             job = self.from_table(rows, self.table, centred, d * size)
-            _checked(run(kernels.centered_copy, &job))
+            if run(kernels.centered_copy, &job) == NO_MEMORY:
+                return NO_MEMORY
             job = plain_job(copy, transposed(self.axes), space, k * size)
         else:
             job = self.from_table(rows, transposed(self.axes), space, k * size)
-        self.multiply(&job)
+        if self.multiply(&job) == NO_MEMORY:
+            return NO_MEMORY
         if self.single:
             return _add_up(self.how, <float*>centred, <float*>space, rows.count, self.out + rows.start)
         if self.how.formed and self.how.residual_gain:
@@ -140,7 +137,8 @@ cdef class _Plan:
                 (<double*>space)[i] *= -1
             job = plain_job(scores, self.axes, centred, d * size)
             job.accumulate = True
-            self.multiply(&job)
+            if self.multiply(&job) == NO_MEMORY:
+                return NO_MEMORY
         return _add_up(self.how, <double*>centred, <double*>space, rows.count, self.out + rows.start)
 
     cdef inline ProductJob from_table(self, Span rows, Table right, char* out, Py_ssize_t stride) noexcept nogil:
@@ -149,11 +147,8 @@ cdef class _Plan:
         return job
 
 
-cdef inline int _checked(int status) except -1 nogil:
-    if status == NO_MEMORY:
-        with gil:
-            raise MemoryError("not enough memory for fastpca's workspace")
-    return 0
+cdef int _run_part(void* plan, Py_ssize_t part) noexcept nogil:
+    return (<_Plan>plan).run_part(part)
 
 
 def squares(block, tuple centering, cnp.ndarray axes not None, gains, double residual_gain, double trusted_share):
@@ -175,7 +170,7 @@ def squares(block, tuple centering, cnp.ndarray axes not None, gains, double res
     if plan.axes.cols != d or (gains is not None and cnp.PyArray_SIZE(gains) != k):
         raise ValueError("the shapes of the rows, axes and gains do not match")
     cdef cnp.ndarray out = new_vector(n)
-    plan.operands, plan.out = (block, centering, axes, gains, out), doubles(out)
+    plan.out = doubles(out)
     plan.how = Sums(d, k, NULL, residual_gain, trusted_share, trusted_share >= 1)
     if gains is not None:
         plan.how.gains = cnp.PyArray_DATA(gains)
@@ -183,5 +178,6 @@ def squares(block, tuple centering, cnp.ndarray axes not None, gains, double res
     plan.chunk = CHUNK_BYTES // (plan.held * (4 if plan.single else 8)) // 16 * 16
     plan.chunk = max(plan.chunk, min(16 * k, <Py_ssize_t>AMPLE_ROWS), 16)
     cdef ProductJob whole = plain_job(plan.table, transposed(plan.axes), NULL, 0)
-    plan.parts = task_count(product_nanoseconds(&whole) + n * (2 + 0.4 * plan.held), n // TASK_ROWS)
-    return out, plan.run_part(0) if plan.parts == 1 else any(spread(plan, plan.parts))
+    cdef double nanoseconds = product_nanoseconds(&whole) + n * (2 + 0.4 * plan.held)
+    plan.parts = task_count(nanoseconds, n // TASK_ROWS)
+    return out, spread(_run_part, <void*>plan, plan.parts, nanoseconds) != OK

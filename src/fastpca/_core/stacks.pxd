@@ -5,7 +5,7 @@ from fastpca._kernels.interface cimport Kernel, StackJob
 
 cdef int start_job(StackJob* job, cnp.ndarray array, invalid) except -1
 cdef cnp.ndarray new_results(cnp.ndarray like, int leading, Py_ssize_t rows, Py_ssize_t cols, bint single)
-cdef int run_stack(Kernel kernel, StackJob* job, double each, operands, Py_ssize_t shortest=*) except -1
+cdef int run_stack(Kernel kernel, StackJob* job, double each, Py_ssize_t shortest=*) except -1
 cdef tuple item_index(cnp.ndarray array, Py_ssize_t item)
 cdef Py_ssize_t check_count(count, str name, Py_ssize_t most, str limit) except -1
 cdef bint fills_lanes(const StackJob* job) noexcept

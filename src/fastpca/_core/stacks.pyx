@@ -4,11 +4,10 @@ import operator
 
 import numpy as np
 
-from fastpca._core.threads import spread
-
-from fastpca._core.dispatch cimport call, share, task_count
+from fastpca._core.dispatch cimport call, run, share, spread, task_count
 from fastpca._core.tables cimport fill_stack, new_array
-from fastpca._kernels.interface cimport AUTO, BOTH, LANE_ORDER, MAX_AXES, OK, is_narrow_float, span
+from fastpca._core.team cimport raise_to
+from fastpca._kernels.interface cimport AUTO, BOTH, LANE_ORDER, MAX_AXES, NO_MEMORY, OK, is_narrow_float, span
 
 cnp.import_array()
 
@@ -66,34 +65,34 @@ cdef bint fills_lanes(const StackJob* job) noexcept:
     return job.items.count >= LANE_ITEMS and job.stack.item.cols <= LANE_ORDER and job.method == AUTO
 
 
-cdef class _StackPlan:
-    cdef StackJob job
-    cdef Kernel kernel
-    cdef Py_ssize_t tasks, multiple
-    cdef object operands  # kept alive for the tasks
-
-    def __call__(self, Py_ssize_t task):
-        cdef StackJob job = self.job
-        job.items = share(job.items.count, self.tasks, task, self.multiple)
-        cdef int status = call(self.kernel, &job, 1e9)
-        self.job.overflowed |= job.overflowed
-        return None if status == OK else (job.failed, status)
+cdef struct Shares:
+    StackJob* job
+    Kernel kernel
+    Py_ssize_t tasks, multiple
+    Py_ssize_t fault  # the items from the first at fault on, times NO_MEMORY, plus its status
+    Py_ssize_t overflowed
 
 
-cdef int run_stack(Kernel kernel, StackJob* job, double each, operands, Py_ssize_t shortest=1) except -1:
+cdef int _run_share(void* plan, Py_ssize_t task) noexcept nogil:
+    cdef Shares* shares = <Shares*>plan
+    cdef StackJob job = shares.job[0]
+    job.items = share(job.items.count, shares.tasks, task, shares.multiple)
+    cdef int status = run(shares.kernel, &job)
+    raise_to(&shares.overflowed, job.overflowed)
+    if status != OK:
+        raise_to(&shares.fault, (shares.job.items.count - job.failed) * NO_MEMORY + status)
+    return status
+
+
+cdef int run_stack(Kernel kernel, StackJob* job, double each, Py_ssize_t shortest=1) except -1:
     """`each` is an item's time in nanoseconds. On failure, `job.failed` is the first item at fault."""
     job.across_lanes = fills_lanes(job)
     cdef Py_ssize_t multiple = WIDEST_VECTOR if job.across_lanes else 1
-    shortest = max(shortest, multiple)
-    cdef Py_ssize_t tasks = task_count(each * job.items.count, job.items.count // shortest)
+    cdef double nanoseconds = each * job.items.count
+    cdef Py_ssize_t tasks = task_count(nanoseconds, job.items.count // max(shortest, multiple))
     if tasks == 1:
-        return call(kernel, job, each * job.items.count)
-    cdef _StackPlan plan = _StackPlan()
-    plan.job, plan.kernel, plan.tasks, plan.operands = job[0], kernel, tasks, operands
-    plan.multiple = multiple
-    failures = [failure for failure in spread(plan, tasks) if failure]
-    job.overflowed = plan.job.overflowed
-    if not failures:
-        return OK
-    job.failed, status = failures[0]
-    return status
+        return call(kernel, job, nanoseconds)
+    cdef Shares shares = Shares(job, kernel, tasks, multiple, 0, 0)
+    spread(_run_share, &shares, tasks, nanoseconds)
+    job.failed, job.overflowed = job.items.count - shares.fault // NO_MEMORY, shares.overflowed
+    return shares.fault % NO_MEMORY

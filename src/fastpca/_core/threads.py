@@ -1,28 +1,16 @@
-"""Spreads tasks over a lazily started pool, with the calling thread working too.
-
-There is no OpenMP, which would hang forked children and fight the host program's own runtime.
-"""
+"""How many threads a call may use."""
 
 from __future__ import annotations
 
 import operator
 import os
 import sys
-from _thread import allocate_lock
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
-
-T = TypeVar("T")
+from typing import Any
 
 MAX_THREADS = 1024
 _OPENBLAS_MAX_THREADS = 64  # in the NumPy and SciPy wheels
 
 _chosen: int | None = None
-_pool: ThreadPoolExecutor | None = None
-_pool_lock = allocate_lock()
 _blas: list[Any] | None = None
 
 
@@ -78,66 +66,3 @@ def get_num_threads() -> int:
     """
     wanted = _chosen or _from_environment("FASTPCA_NUM_THREADS") or _OPENMP_THREADS or _usable_cpus()
     return min(wanted, _threadpoolctl_limit())
-
-
-def _executor() -> ThreadPoolExecutor:
-    global _pool
-    with _pool_lock:
-        if _pool is None:
-            from concurrent.futures import ThreadPoolExecutor
-
-            _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="fastpca")
-        return _pool
-
-
-def _forget_pool() -> None:
-    global _pool, _pool_lock
-    _pool, _pool_lock = None, allocate_lock()
-
-
-os.register_at_fork(after_in_child=_forget_pool)
-
-
-def spread(task: Callable[[int], T], count: int) -> list[T]:
-    """`[task(i) for i in range(count)]` on several threads.
-
-    After an exception or Ctrl-C no task starts, and none is still running when this raises. Of several
-    exceptions, that of the first task is raised.
-    """
-    helpers = min(count, get_num_threads()) - 1 if count > 1 else 0
-    if not helpers:
-        return [task(index) for index in range(count)]
-    waiting = list(range(count - 1, -1, -1))
-    results: list[Any] = [None] * count
-    errors: dict[int, Exception] = {}
-    tasks = [task]
-
-    def work() -> None:
-        while waiting:
-            try:
-                index = waiting.pop()
-            except IndexError:
-                return
-            try:
-                results[index] = tasks[0](index)
-            except Exception as error:
-                waiting.clear()
-                errors[index] = error
-
-    futures = []
-    try:
-        try:
-            for _ in range(helpers):
-                futures.append(_executor().submit(work))
-        except RuntimeError:
-            pass  # no thread can start, as at interpreter exit; the caller does the work
-        work()
-    finally:
-        waiting.clear()
-        for future in futures:
-            if not future.cancel():
-                future.result()
-        tasks.clear()  # the pool holds `work` a moment longer, and must not keep the caller's arrays alive
-    if errors:
-        raise errors[min(errors)]
-    return results

@@ -15,6 +15,7 @@ cdef enum Status:
     BAD_INDEX
     OVERFLOWED
     TOO_FEW_ROWS
+    NO_MEMORY
 
 cdef enum Kind:
     F64
@@ -46,9 +47,13 @@ cdef enum:
     LANE_ORDER = 64  # above this, a stack is solved one matrix at a time, which needs less cache
     PRODUCT_ULPS = 32  # error of a float64 scatter entry, in eps * sqrt(S_ii * S_jj); reached on repeated rows
 
+ctypedef int (*Task)(void* plan, Py_ssize_t index) noexcept nogil
+
+# What a kernel may use: scratch space and, unless it is NULL, a way to run tasks on several threads.
 cdef struct Arena:
     char* base
     size_t capacity, used
+    int (*run_tasks)(Task task, void* plan, Py_ssize_t count) noexcept nogil
 
 cdef struct Column:
     const char* data
