@@ -9,14 +9,14 @@ from fastpca._core.errors import check_finite, warn_overflow
 cimport cython
 cimport numpy as cnp
 
-from fastpca._core.dispatch cimport double_kernels, run, share, single_kernels, spread, task_count
+from fastpca._core.dispatch cimport double_kernels, run, single_kernels, spread, task_count
 from fastpca._core.products cimport product_nanoseconds, run_product
 from fastpca._core.tables cimport (
     Columns, as_array, centering_of, fill_stack, is_single, kind_of, new_array, table_of,
 )
 from fastpca._kernels.interface cimport (
-    F32, F64, OK, Kernel, ProductJob, Span, Stack, Table, is_narrow_float, item_offset,
-    no_centering, span, transposed,
+    F32, F64, OK, Kernel, ProductJob, Span, Stack, Table, is_narrow_float, item_offset, no_centering, share, span,
+    transposed,
 )
 
 cnp.import_array()

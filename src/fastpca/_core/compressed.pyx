@@ -10,12 +10,12 @@ cimport numpy as cnp
 from libc.math cimport isfinite, sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from fastpca._core.dispatch cimport run, share, solvers, spread, task_count
+from fastpca._core.dispatch cimport run, solvers, spread, task_count
 from fastpca._core.products cimport plain_job, run_product
 from fastpca._core.tables cimport centering_of, doubles, kind_of, new_array, new_matrix, new_vector, table_of
 from fastpca._core.tally cimport Tally, new_tally
 from fastpca._kernels.interface cimport (
-    F32, F64, OK, Centering, Kernel, Moments, ProductJob, SparseJob, Table, span, transposed,
+    F32, F64, OK, Centering, Kernel, Moments, ProductJob, SparseJob, Table, share, span, transposed,
 )
 
 cnp.import_array()

@@ -1,15 +1,17 @@
 """Chooses the kernels for this CPU, and runs them with workspace and threads."""
 
 import os
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdlib cimport free, malloc
+from posix.mman cimport madvise
 
 from fastpca._core.team cimport muster, run_tasks, run_watched_tasks
-from fastpca._kernels.interface cimport NEEDS_WORKSPACE, NO_MEMORY, Arena, span
+from fastpca._kernels.interface cimport NEEDS_WORKSPACE, NO_MEMORY, Arena
 
 cdef extern from "simd.h":
     bint cpu_has_avx2()
@@ -17,11 +19,14 @@ cdef extern from "simd.h":
 
 cdef enum:
     STACK_WORKSPACE = 32 * 1024  # spares small calls a malloc
+    HUGE_WORKSPACE = 4 * 1024 * 1024  # from here NumPy asks for huge pages too; they spare most page faults
     RELEASE_GIL_NS = 5_000  # getting the GIL back can cost more than a shorter call
     SHORTEST_TASK_NS = 10_000  # several times what it takes to hand a task and its data to another core
     MANY_TASKS_NS = 30_000  # times the square of their number, so that setting them up stays a small share
     LONGEST_TASK_NS = 20_000_000  # how soon Ctrl-C is noticed
     USUAL_TASKS = 16
+
+cdef int _HUGE_PAGES = 14 if sys.platform == "linux" else 0  # MADV_HUGEPAGE, or MADV_NORMAL
 
 available = [
     name
@@ -50,6 +55,8 @@ cdef int run(Kernel kernel, void* job) noexcept nogil:
         arena.base, arena.used = <char*>malloc(arena.capacity), 0
         if arena.base == NULL:
             return NO_MEMORY
+        if arena.capacity >= HUGE_WORKSPACE:
+            madvise(<void*>(<size_t>arena.base & ~<size_t>4095), arena.capacity, _HUGE_PAGES)
         status = kernel(job, &arena)
         free(arena.base)
     return status
@@ -98,10 +105,3 @@ cdef Py_ssize_t task_count(double nanoseconds, Py_ssize_t most) noexcept nogil:
     ):
         count *= 2
     return count
-
-
-cdef Span share(Py_ssize_t total, Py_ssize_t count, Py_ssize_t index, Py_ssize_t multiple) noexcept nogil:
-    """Part `index` of `count` nearly equal ones, which start at multiples of `multiple`."""
-    cdef Py_ssize_t units = (total + multiple - 1) // multiple, each = units // count, extra = units % count
-    cdef Py_ssize_t start = min((each * index + min(index, extra)) * multiple, total)
-    return span(start, min((each + (index < extra)) * multiple, total - start))

@@ -5,6 +5,6 @@ cpdef tuple eigenpairs(
     cnp.ndarray matrix, Py_ssize_t count, double eps, bint semidefinite=*, bint with_axes=*, bint may_refine=*
 )
 cpdef cnp.ndarray symmetric_copy(cnp.ndarray array, str name, int triangle=*, tuple item=*)
-cdef bint lapack_is_faster(Py_ssize_t order, Py_ssize_t count, bint with_axes) noexcept
+cdef bint may_need_lapack(Py_ssize_t order) noexcept
 cdef double eigen_nanoseconds(Py_ssize_t order, Py_ssize_t count) noexcept
 cdef explain_matrix(int status, matrix, str name, int triangle, tuple item)

@@ -12,13 +12,12 @@ cimport numpy as cnp
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_SET_ITEM
-from libc.float cimport DBL_EPSILON, FLT_EPSILON
 
 from fastpca._core.dispatch cimport solvers
-from fastpca._core.eigen cimport eigen_nanoseconds, eigenpairs, explain_matrix, lapack_is_faster, symmetric_copy
+from fastpca._core.eigen cimport eigen_nanoseconds, eigenpairs, explain_matrix, may_need_lapack, symmetric_copy
 from fastpca._core.stacks cimport check_count, item_index, new_results, run_stack, start_job
-from fastpca._core.tables cimport as_array
-from fastpca._kernels.interface cimport AUTO, JACOBI, LOWER, OK, UPPER, StackJob
+from fastpca._core.tables cimport as_array, doubles
+from fastpca._kernels.interface cimport AUTO, JACOBI, LOWER, OK, UPPER, EigenJob, StackJob, result_eps
 
 cdef extern from "Python.h":
     object PyType_GenericAlloc(PyTypeObject* type, Py_ssize_t size)
@@ -40,8 +39,9 @@ cdef inline object _named_pair(values, vectors):
 
 
 cdef _one_by_one(StackJob* job, array, values, vectors, bint only_lapack):
-    cdef double eps = FLT_EPSILON if job.results.single else DBL_EPSILON
     cdef bint with_axes = vectors is not None
+    cdef EigenJob found
+    found.order, found.count = job.stack.item.cols, job.count
     for item in range(job.items.count):
         index = item_index(array, item)
         try:
@@ -49,15 +49,15 @@ cdef _one_by_one(StackJob* job, array, values, vectors, bint only_lapack):
         except BadValueError:
             if not job.keep_going:
                 raise
-            found = axes = np.full((1, 1), np.nan)
+            for result in (values, vectors)[: 1 + with_axes]:
+                result[index] = np.nan
+            continue
+        if only_lapack:
+            pairs = lapack_eigenpairs(matrix, job.count, result_eps(&job.results), with_axes, job.results.single)
         else:
-            if only_lapack:
-                found, axes, _ = lapack_eigenpairs(matrix, job.count, eps, with_axes, job.results.single)
-            else:
-                found, axes, _ = eigenpairs(matrix, job.count, eps, False, with_axes)
-        values[index] = found.ravel()[::-1]
-        if with_axes:
-            vectors[index] = axes[::-1].T
+            pairs = eigenpairs(matrix, job.count, result_eps(&job.results), False, with_axes)
+        found.values, found.axes = doubles(pairs[0]), doubles(pairs[1]) if with_axes else NULL
+        solvers.write_eigenpairs(&found, &job.results, item)
 
 
 def solve(A, top, method, UPLO, invalid, bint with_vectors):
@@ -78,7 +78,7 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
         if method not in ("jacobi", "lapack"):
             raise ValueError(f'method must be "auto", "jacobi" or "lapack", not {method!r}')
         job.method, only_lapack = JACOBI, method == "lapack"
-    cdef bint by_lapack = only_lapack or (job.method == AUTO and lapack_is_faster(order, job.count, with_vectors))
+    cdef bint by_lapack = only_lapack or (job.method == AUTO and may_need_lapack(order))
     if by_lapack:
         lapack.check_order(order)
 

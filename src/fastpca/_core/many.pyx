@@ -10,13 +10,13 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport isnan
 
-from fastpca._core.dispatch cimport call, run, share, solvers, spread, task_count
+from fastpca._core.dispatch cimport call, run, solvers, spread, task_count
 from fastpca._core.eigen cimport eigen_nanoseconds, explain_matrix
 from fastpca._core.stacks cimport check_count, fills_lanes, item_index, new_results, run_stack, start_job
 from fastpca._core.tables cimport column_in, doubles, fill_stack, new_matrix, table_of
 from fastpca._core.team cimport raise_to
 from fastpca._kernels.interface cimport (
-    BAD_INDEX, BOTH, NOT_CONVERGED, OK, TOO_FEW_ROWS, StackJob, enough_rows, moments_size, span,
+    BAD_INDEX, BOTH, NOT_CONVERGED, OK, TOO_FEW_ROWS, StackJob, enough_rows, moments_size, share, span,
 )
 
 cnp.import_array()

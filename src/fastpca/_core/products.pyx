@@ -2,10 +2,12 @@
 
 cimport numpy as cnp
 
-from fastpca._core.dispatch cimport call, double_kernels, run, share, single_kernels, spread, task_count
+from fastpca._core.dispatch cimport call, double_kernels, run, single_kernels, spread, task_count
 from fastpca._core.tables cimport centering_of, doubles, is_single, new_array, new_matrix, table_of
 from fastpca._core.team cimport run_tasks
-from fastpca._kernels.interface cimport F64, NO_MEMORY, OK, Kernel, Span, no_centering, span, strided_table, transposed
+from fastpca._kernels.interface cimport (
+    F64, NO_MEMORY, OK, Kernel, Span, no_centering, share, span, strided_table, transposed,
+)
 
 cnp.import_array()
 

@@ -10,10 +10,10 @@ cimport numpy as cnp
 from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 
-from fastpca._core.dispatch cimport double_kernels, run, share, single_kernels, spread, task_count
+from fastpca._core.dispatch cimport double_kernels, run, single_kernels, spread, task_count
 from fastpca._core.tables cimport centering_of, column_in, doubles, is_single, new_array, table_of
 from fastpca._core.tally cimport Tally, new_tally
-from fastpca._kernels.interface cimport OK, DenseKernels, GramJob, Moments, ScatterJob, Span, no_weights
+from fastpca._kernels.interface cimport OK, DenseKernels, GramJob, Moments, ScatterJob, Span, no_weights, share
 
 cnp.import_array()
 

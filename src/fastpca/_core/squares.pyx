@@ -5,11 +5,12 @@ from cython cimport floating
 from libc.math cimport NAN, isfinite
 from libc.stdlib cimport free, malloc
 
-from fastpca._core.dispatch cimport double_kernels, run, share, single_kernels, spread, task_count
+from fastpca._core.dispatch cimport double_kernels, run, single_kernels, spread, task_count
 from fastpca._core.products cimport plain_job, product_nanoseconds, share_product
 from fastpca._core.tables cimport centering_of, doubles, is_single, new_vector, table_of
 from fastpca._kernels.interface cimport (
-    F32, F64, NO_MEMORY, NOT_FINITE, OK, Centering, DenseKernels, ProductJob, Span, Table, span, strided_table, transposed,
+    F32, F64, NOT_FINITE, NO_MEMORY, OK, Centering, DenseKernels, ProductJob, Span, Table, share, span, strided_table,
+    transposed,
 )
 
 cnp.import_array()

@@ -4,10 +4,10 @@ import operator
 
 import numpy as np
 
-from fastpca._core.dispatch cimport call, run, share, spread, task_count
+from fastpca._core.dispatch cimport call, run, spread, task_count
 from fastpca._core.tables cimport fill_stack, new_array
 from fastpca._core.team cimport raise_to
-from fastpca._kernels.interface cimport AUTO, BOTH, LANE_ORDER, MAX_AXES, NO_MEMORY, OK, is_narrow_float, span
+from fastpca._kernels.interface cimport AUTO, BOTH, LANE_ORDER, MAX_AXES, NO_MEMORY, OK, is_narrow_float, share, span
 
 cnp.import_array()
 

@@ -6,26 +6,11 @@ cdef inline double tie_ratio(double eps) noexcept nogil:
     return 1 - sqrt(eps)
 
 
-cdef inline void copy_scaled(
-    const double* matrix, Py_ssize_t order, double scale, double* padded, Py_ssize_t step
-) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef vec entries
-    for i in range(order):
-        for j from 0 <= j < order by LANES:
-            if i * order + j + LANES <= order * order:
-                entries = keep(first_lanes(order - j), load(matrix + i * order + j) * splat(scale))
-                store(padded + i * step + j, entries)
-            else:
-                store(padded + i * step + j, splat(0))
-                _copy_scaled_tail(matrix + i * order + j, order - j, scale, padded + i * step + j)
-
-
-cdef inline void _copy_scaled_tail(const double* source, Py_ssize_t count, double scale, double* target) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(LANES):
-        if i < count:
-            target[i] = source[i] * scale
+cdef inline void copy_scaled(const double* source, Py_ssize_t count, double scale, double* padded) noexcept nogil:
+    cdef Py_ssize_t c, whole = (count - 1) // LANES * LANES
+    for c from 0 <= c < whole by LANES:
+        store(padded + c, load(source + c) * splat(scale))
+    store(padded + whole, load_first(source + whole, count - whole) * splat(scale))
 
 
 cdef double largest_magnitude(const double* values, Py_ssize_t count) noexcept nogil:

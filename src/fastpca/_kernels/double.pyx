@@ -3,8 +3,13 @@
 include "dense.pxi"
 include "merge.pxi"
 include "units.pxi"
+include "squares.pxi"
 include "matrix.pxi"
 include "axes.pxi"
+include "householder.pxi"
+include "qr_sweeps.pxi"
+include "sturm.pxi"
+include "twisted.pxi"
 include "tridiagonal.pxi"
 include "jacobi.pxi"
 include "eigen.pxi"
@@ -36,6 +41,7 @@ _solvers.sparse_both_products = <Kernel>sparse_both_products
 _solvers.choose_units = choose_units
 _solvers.write_matrix = write_matrix
 _solvers.read_symmetric = read_symmetric
+_solvers.write_eigenpairs = write_eigenpairs
 _solvers.accurate_enough = accurate_enough
 _solvers.orient = orient
 _solvers.noise_variance = noise_variance

@@ -16,32 +16,35 @@ cdef inline double asymmetry_allowed(const Table* table) noexcept nogil:
     return ASYMMETRY_ULPS * sqrt(<double>table.rows) * (FLT_EPSILON if kind == F32 else DBL_EPSILON)
 
 
-cdef inline int _read_symmetric_as(int kind, Table table, int triangle, double* matrix) noexcept nogil:
-    cdef Py_ssize_t first, i, j, order = table.rows
-    cdef double below, above, mean, gap = 0
-    if triangle == UPPER:
-        table = transposed(table)
-    for first in range(0, order, 16):
-        for i in range(first, order):
-            for j in range(first, min(first + 16, i + 1)):
-                mean = below = element(table.data + i * table.row_stride + j * table.col_stride, kind)
-                if triangle == BOTH:
-                    above = element(table.data + j * table.row_stride + i * table.col_stride, kind)
-                    if above != below:
-                        gap = max(gap, fabs(above - below))
-                        mean = 0.5 * above + 0.5 * below
-                if not isfinite(mean):
-                    return NOT_FINITE
-                matrix[i * order + j] = matrix[j * order + i] = mean
-    if gap > 0 and gap > asymmetry_allowed(&table) * largest_magnitude(matrix, order * order):
-        return NOT_SYMMETRIC
+cdef int read_symmetric(const Table* source, int triangle, double* matrix) noexcept nogil:
+    cdef Table table = source[0]
+    if llabs(table.row_stride) < llabs(table.col_stride):
+        table, triangle = transposed(table), BOTH if triangle == BOTH else LOWER + UPPER - triangle
+    cdef Py_ssize_t first, i, j, r, order = table.rows
+    cdef vec above[LANES]
+    cdef vec below[LANES]
+    cdef vec gap = splat(0), half = splat(0.5)
+    cdef mask flaws = first_lanes(0)
+    for first from 0 <= first < order by BAND_ROWS:
+        for j from first <= j < order by LANES:
+            for i from first <= i < min(first + BAND_ROWS, j + 1) by LANES:
+                read_square(&table, j, i, below)
+                transpose_square(below)
+                read_square(&table, i, j, above)
+                for r in range(LANES):
+                    if triangle != BOTH:
+                        above[r] = keep(~first_lanes(i + r - j), below[r] if triangle == LOWER else above[r])
+                    else:
+                        gap = larger(gap, magnitude(above[r] - below[r]))
+                        above[r] = choose(equal(above[r], below[r]), above[r], half * above[r] + half * below[r])
+                    flaws = flaws | ~greater(splat(INFINITY), magnitude(above[r]))
+                write_mirrored(above, <char*>matrix, order, i, j, False)
+    if any_lane(flaws):
+        return NOT_FINITE
+    if any_lane(greater(gap, splat(0))):
+        if lane_max(gap) > asymmetry_allowed(&table) * largest_magnitude(matrix, order * order):
+            return NOT_SYMMETRIC
     return OK
-
-
-cdef int read_symmetric(const Table* table, int triangle, double* matrix) noexcept nogil:
-    if table.kind == F64:
-        return _read_symmetric_as(F64, table[0], triangle, matrix)
-    return _read_symmetric_as(table.kind, table[0], triangle, matrix)
 
 
 cdef inline double _diagonal_along(const EigenJob* job, Py_ssize_t i) noexcept nogil:
@@ -96,19 +99,20 @@ cdef bint accurate_enough(const EigenJob* job) noexcept nogil:
 
 
 cdef int eigen(EigenJob* job, Arena* arena) noexcept nogil:
-    cdef Tridiagonal tridiagonal
+    cdef Solver solver
     cdef Factor factor
     cdef size_t start = arena.used, end
     # The two solvers never run at once, so they share the space.
-    take_factor(&factor, arena, job.order)
+    if job.method != IF_APART:
+        take_factor(&factor, arena, job.order)
     end, arena.used = arena.used, start
     if job.method != JACOBI:
-        take_tridiagonal(&tridiagonal, arena, job.order, job.axes != NULL)
+        take_solver(&solver, arena, job)
     arena.used = max(arena.used, end)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     cdef int exponent = min(max(exponent_of(largest_magnitude(job.matrix, job.order * job.order)), -1022), 1022)
-    if job.method != JACOBI and solve_tridiagonal(job, tridiagonal, exponent):
-        if job.method == TRIDIAGONAL or accurate_enough(job):
+    if job.method != JACOBI and solve_tridiagonal(job, &solver, exponent, arena):
+        if job.method != AUTO or accurate_enough(job):
             return OK
-    return solve_jacobi(job, factor, exponent)
+    return NOT_CONVERGED if job.method == IF_APART else solve_jacobi(job, factor, exponent)

@@ -9,18 +9,22 @@ cdef void fill_nan(char* out, Py_ssize_t item, Py_ssize_t size, bint single) noe
         put(out, item * size + i, NAN, single)
 
 
-cdef inline void _write_eigenpairs(
-    const EigenJob* problem, const Results* results, Py_ssize_t item, bint single
-) noexcept nogil:
+cdef void write_eigenpairs(const EigenJob* problem, const Results* results, Py_ssize_t item) noexcept nogil:
     cdef Py_ssize_t first, i, c, order = problem.order, count = problem.count
-    cdef const double* found = problem.axes
-    cdef char* axes = results.axes
+    cdef bint single = results.single
+    cdef vec square[LANES]
     for i in range(count):
         put(results.values, item * count + i, problem.values[count - 1 - i], single)
-    for first in range(0, count if axes != NULL else 0, 16):
-        for c in range(order):
-            for i in range(first, min(first + 16, count)):
-                put(axes, (item * order + c) * count + i, found[(count - 1 - i) * order + c], single)
+    if results.axes == NULL:
+        return
+    cdef char* out = results.axes + item * order * count * (4 if single else 8)
+    cdef Table ascending = strided_table(problem.axes + (count - 1) * order, F64, count, order, -8 * order, 8)
+    for first from 0 <= first < order by BAND_ROWS:
+        for i from 0 <= i < count by LANES:
+            for c from first <= c < min(first + BAND_ROWS, order) by LANES:
+                read_square(&ascending, i, c, square)
+                transpose_square(square)
+                write_square(square, out, order, count, c, i, single)
 
 
 cdef int _solve_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept nogil:
@@ -39,10 +43,8 @@ cdef int _solve_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept nogi
         fill_nan(job.results.values, item, job.count, job.results.single)
         fill_nan(job.results.axes, item, job.count * order, job.results.single)
         return OK
-    if status == OK and job.results.single:
-        _write_eigenpairs(&problem, &job.results, item, True)
-    elif status == OK:
-        _write_eigenpairs(&problem, &job.results, item, False)
+    if status == OK:
+        write_eigenpairs(&problem, &job.results, item)
     return status
 
 

@@ -36,6 +36,7 @@ cdef enum Method:
     AUTO
     JACOBI
     TRIDIAGONAL  # whatever its error
+    IF_APART  # likewise, but NOT_CONVERGED where the axes need QR sweeps, and with no workspace for those
 
 cdef enum Triangle:
     BOTH
@@ -205,6 +206,7 @@ cdef struct SolverKernels:
     void (*choose_units)(const Moments*, Units*) noexcept nogil
     int (*write_matrix)(const Moments*, const Units*, bint correlation, char* out, bint single) noexcept nogil
     int (*read_symmetric)(const Table*, int triangle, double* matrix) noexcept nogil
+    void (*write_eigenpairs)(const EigenJob*, const Results*, Py_ssize_t item) noexcept nogil
     bint (*accurate_enough)(const EigenJob*) noexcept nogil
     void (*orient)(double* axis, Py_ssize_t d, double eps) noexcept nogil
     double (*noise_variance)(const double* axis, const Units*, Py_ssize_t d, double products) noexcept nogil
@@ -238,6 +240,13 @@ cdef inline Span span(Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     result.start = start
     result.count = count
     return result
+
+
+cdef inline Span share(Py_ssize_t total, Py_ssize_t count, Py_ssize_t index, Py_ssize_t multiple) noexcept nogil:
+    """Part `index` of `count` nearly equal ones, which start at multiples of `multiple`."""
+    cdef Py_ssize_t units = (total + multiple - 1) // multiple, each = units // count, extra = units % count
+    cdef Py_ssize_t start = min((each * index + min(index, extra)) * multiple, total)
+    return span(start, min((each + (index < extra)) * multiple, total - start))
 
 
 cdef inline Centering no_centering() noexcept nogil:
@@ -321,6 +330,17 @@ cdef inline void* take(Arena* arena, size_t size) noexcept nogil:
     cdef size_t start = (<size_t>arena.base + arena.used + 63) & ~(<size_t>63)
     arena.used = start + size - <size_t>arena.base
     return <void*>start
+
+
+cdef inline int share_out(const Arena* arena, Task task, void* plan, Py_ssize_t count) noexcept nogil:
+    """The highest status of `count` tasks, which may run side by side."""
+    cdef Py_ssize_t index
+    cdef int status = OK
+    if count > 1 and arena.run_tasks != NULL:
+        return arena.run_tasks(task, plan, count)
+    for index in range(count):
+        status = max(status, task(plan, index))
+    return status
 
 
 cdef inline bint exhausted(const Arena* arena) noexcept nogil:

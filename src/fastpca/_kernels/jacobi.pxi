@@ -176,7 +176,8 @@ cdef int solve_jacobi(EigenJob* job, Factor work, int exponent) noexcept nogil:
     cdef Py_ssize_t i, c, order = job.order
     # In two steps, because the whole factor may be out of range.
     cdef int lift = JACOBI_EXPONENT - exponent
-    copy_scaled(job.matrix, order, power_of_two(lift // 2), work.matrix, work.step)
+    for i in range(order):
+        copy_scaled(job.matrix + i * order, order, power_of_two(lift // 2), work.matrix + i * work.step)
     for i in range(order * work.step):
         work.matrix[i] *= power_of_two(lift - lift // 2)
     cdef double shift = 0, smallest = _factorise(&work)

@@ -16,6 +16,7 @@ cdef struct Batch:
     vec* ranks
     vec* rotated
     Tridiagonal tridiagonal[SIDE_BY_SIDE]
+    Sweeps sweeps[SIDE_BY_SIDE]
 
 
 cdef void take_batch(Batch* batch, Arena* arena, const StackJob* job, bint semidefinite) noexcept nogil:
@@ -28,7 +29,8 @@ cdef void take_batch(Batch* batch, Arena* arena, const StackJob* job, bint semid
     batch.ranks = <vec*>take(arena, order * sizeof(vec))
     batch.rotated = take_entries(arena, order * order) if with_axes and order <= LANE_JACOBI_ORDER else NULL
     for g in range(SIDE_BY_SIDE if order > ONLY_JACOBI_ORDER else 0):
-        take_lane_tridiagonal(&batch.tridiagonal[g], arena, order, with_axes)
+        take_lane_tridiagonal(&batch.tridiagonal[g], arena, order)
+        batch.sweeps[g] = take_sweeps(arena, order, LANES, with_axes)
 
 
 cdef inline bint is_doubted(const Batch* batch, Py_ssize_t lane) noexcept nogil:
@@ -92,16 +94,17 @@ cdef mask _too_graded(Batch* batch, int g) noexcept nogil:
 
 
 cdef void _solve_by_tridiagonal(Batch* batch, int first, mask* graded) noexcept nogil:
-    cdef Tridiagonal work[SIDE_BY_SIDE]
+    cdef Tridiagonal* work = batch.tridiagonal
+    cdef Sweeps sweeps[SIDE_BY_SIDE]
     cdef Py_ssize_t s, rank, order = batch.order
     for s in range(SIDE_BY_SIDE):
-        work[s] = batch.tridiagonal[s]
+        sweeps[s] = batch.sweeps[s]
         if first + s < batch.groups:
             tridiagonalise_lanes(&work[s], batch.matrix + first + s)
         else:
             memset(work[s].diagonal, 0, order * sizeof(vec))
             memset(work[s].beside, 0, order * sizeof(vec))
-    diagonalise_lanes(work, batch.axes != NULL, batch.doubt + first)
+    diagonalise_lanes(work, sweeps, batch.axes != NULL, batch.doubt + first)
     for s in range(min(<Py_ssize_t>SIDE_BY_SIDE, batch.groups - first)):
         rank_lanes(<vec*>work[s].diagonal, 1, order, batch.ranks)
         for rank in range(order):
@@ -111,7 +114,7 @@ cdef void _solve_by_tridiagonal(Batch* batch, int first, mask* graded) noexcept 
             )
         graded[first + s] = _too_graded(batch, first + s)
         if batch.axes != NULL:
-            write_lane_axes(&work[s], batch.ranks, batch.count, batch.axes + first + s)
+            write_lane_axes(&work[s], &sweeps[s], batch.ranks, batch.count, batch.axes + first + s)
 
 
 cdef inline void _solve_by_jacobi(Py_ssize_t order, Batch* batch, const mask* lanes) noexcept nogil:

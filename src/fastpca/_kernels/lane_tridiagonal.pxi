@@ -6,7 +6,7 @@ cdef enum:
     SIDE_BY_SIDE = 2  # groups swept together, so that one's root overlaps the other's
 
 
-cdef void take_lane_tridiagonal(Tridiagonal* work, Arena* arena, Py_ssize_t order, bint with_axes) noexcept nogil:
+cdef void take_lane_tridiagonal(Tridiagonal* work, Arena* arena, Py_ssize_t order) noexcept nogil:
     work.order = work.step = order
     work.matrix = take_doubles(arena, (order + 1) * order * LANES)
     work.gains = take_doubles(arena, order * LANES)
@@ -14,9 +14,6 @@ cdef void take_lane_tridiagonal(Tridiagonal* work, Arena* arena, Py_ssize_t orde
     work.beside = take_doubles(arena, order * LANES)
     work.product = take_doubles(arena, order * LANES)
     work.update = take_doubles(arena, order * LANES)
-    work.sweeps = <Span*>take(arena, SWEEPS_PER_VALUE * order * sizeof(Span))
-    work.vectors = <vec*>take(arena, order * VECTOR_GROUP * sizeof(vec))
-    work.rotations = take_doubles(arena, 2 * order * LANES * (SWEEPS_PER_VALUE * order if with_axes else 1))
 
 
 cdef inline vec _make_lane_reflector(Tridiagonal* work, vec* row, Py_ssize_t m) noexcept nogil:
@@ -81,8 +78,9 @@ cdef void tridiagonalise_lanes(Tridiagonal* work, const vec* upper) noexcept nog
         v_m, w_m = row[order + m], update[m]
         for i in range(m + 1):
             row[i] = row[i] - v_m * update[i] - w_m * row[order + i]
-        (<vec*>work.diagonal)[m] = row[m]
+        (<vec*>work.diagonal)[m], row[m] = row[m], splat(0)
         if m == 0:
+            (<vec*>work.gains)[0] = splat(0)
             break
         (<vec*>work.gains)[m] = gain = _make_lane_reflector(work, row, m)
         if m % 2:
@@ -141,14 +139,14 @@ cdef inline void _sweep_row(Sweep* sweep, Py_ssize_t i, vec row) noexcept nogil:
     sweep.corner = following
 
 
-cdef void diagonalise_lanes(Tridiagonal* work, bint record, vec* doubt) noexcept nogil:
+cdef void diagonalise_lanes(Tridiagonal* work, Sweeps* records, bint record, vec* doubt) noexcept nogil:
     """SIDE_BY_SIDE groups. Leaves `rotations` past the last one recorded, and adds unconverged lanes to `doubt`."""
     cdef Sweep sweeps[SIDE_BY_SIDE]
     cdef Py_ssize_t g, i, count = 0, rows = work.order - 1
     cdef vec last, row
     for g in range(SIDE_BY_SIDE):
         sweeps[g].diagonal, sweeps[g].beside = <vec*>work[g].diagonal, <vec*>work[g].beside
-        sweeps[g].rotations = <vec*>work[g].rotations
+        sweeps[g].rotations = <vec*>records[g].rotations
     while True:
         last = row = splat(0)
         for g in range(SIDE_BY_SIDE):
@@ -164,24 +162,41 @@ cdef void diagonalise_lanes(Tridiagonal* work, bint record, vec* doubt) noexcept
         for g in range(SIDE_BY_SIDE):
             sweeps[g].beside[rows - 1] = sweeps[g].sine * sweeps[g].pivot
             sweeps[g].diagonal[rows] = sweeps[g].corner + sweeps[g].shift
-            work[g].sweeps[count] = span(0, rows)
+            records[g].blocks[count] = span(0, rows)
             if not record:
-                sweeps[g].rotations = <vec*>work[g].rotations
+                sweeps[g].rotations = <vec*>records[g].rotations
         count += 1
     for g in range(SIDE_BY_SIDE):
-        work[g].sweep_count, work[g].rotations = count, <double*>sweeps[g].rotations
+        records[g].count, records[g].rotations = count, <double*>sweeps[g].rotations
         doubt[g] = doubt[g] + sweeps[g].last
 
 
-cdef void write_lane_axes(const Tridiagonal* work, const vec* ranks, Py_ssize_t count, vec* axes) noexcept nogil:
+cdef inline void _write_lane_axes(
+    int width, const Tridiagonal* work, const Sweeps* sweeps, const vec* ranks, Py_ssize_t first, vec* axes
+) noexcept nogil:
+    cdef vec rows[LANE_ORDER * VECTOR_GROUP]
+    cdef Py_ssize_t i, j, order = work.order
+    for i in range(order):
+        for j in range(width):
+            rows[i * width + j] = flag(has_rank(ranks[i], first + j))
+    rotate_back(width, True, sweeps, 0, rows)
+    reflect_back(width, True, work, rows)
+    for j in range(width):
+        for i in range(order):
+            axes[((first + j) * order + i) * GROUPS] = rows[i * width + j]
+
+
+cdef void write_lane_axes(
+    const Tridiagonal* work, const Sweeps* sweeps, const vec* ranks, Py_ssize_t count, vec* axes
+) noexcept nogil:
     """The eigenvectors of the first `count` ranks, to one group of a batch."""
-    cdef Py_ssize_t first, width, i, j, order = work.order
+    cdef Py_ssize_t first
     for first from 0 <= first < count by VECTOR_GROUP:
-        width = min(count - first, <Py_ssize_t>VECTOR_GROUP)
-        for j in range(width):
-            for i in range(order):
-                work.vectors[i * width + j] = flag(has_rank(ranks[i], first + j))
-        transform_back(width, True, work, 0)
-        for j in range(width):
-            for i in range(order):
-                axes[((first + j) * order + i) * GROUPS] = work.vectors[i * width + j]
+        if count - first == 1:
+            _write_lane_axes(1, work, sweeps, ranks, first, axes)
+        elif count - first == 2:
+            _write_lane_axes(2, work, sweeps, ranks, first, axes)
+        elif count - first == 3:
+            _write_lane_axes(3, work, sweeps, ranks, first, axes)
+        else:
+            _write_lane_axes(VECTOR_GROUP, work, sweeps, ranks, first, axes)

@@ -15,14 +15,6 @@ cdef inline double lane_of(const vec* entries, Py_ssize_t entry, Py_ssize_t lane
     return (<const double*>entries)[entry * BATCH + lane]
 
 
-cdef inline vec flag(mask where) noexcept nogil:
-    return keep(where, splat(1))
-
-
-cdef inline bint any_lane(mask where) noexcept nogil:
-    return lane_sum(flag(where)) != 0
-
-
 cdef inline void _transpose_in(
     int kind, const char** sources, Py_ssize_t size, vec* out, Py_ssize_t step
 ) noexcept nogil:
@@ -126,7 +118,3 @@ cdef inline void rank_lanes(const vec* values, Py_ssize_t step, Py_ssize_t count
             rank = rank + later_wins
             ranks[j] = ranks[j] - later_wins
         ranks[i] = rank
-
-
-cdef inline mask has_rank(vec ranks, Py_ssize_t rank) noexcept nogil:
-    return greater(splat(0.5), magnitude(ranks - splat(rank)))

@@ -60,8 +60,10 @@ PRIMITIVE mask lane_numbers(void) {
     static const real_bits numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return READ(mask, numbers);
 }
+PRIMITIVE vec lane_indices(void) { return LANEWISE(l); }
 PRIMITIVE mask first_lanes(ptrdiff_t count) { return (mask)(lane_numbers() < (real_bits)count); }
 PRIMITIVE mask greater(vec a, vec b) { return (mask)(a > b); }
+PRIMITIVE mask equal(vec a, vec b) { return (mask)(a == b); }
 PRIMITIVE vec keep(mask m, vec v) { return (vec)(m & (mask)v); }
 PRIMITIVE vec choose(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
 PRIMITIVE vec magnitude(vec v) { return keep(~(mask)splat(-0.0), v); }
@@ -69,6 +71,11 @@ PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 
 /* The power of two at or below |v|; zero for zero and subnormal lanes. */
 PRIMITIVE vec binade(vec v) { return keep((mask)splat(INFINITY), v); }
+PRIMITIVE vec inverse_binade(vec v) { return binade((vec)~(mask)v); } /* 2 / binade(v) */
+
+/* The next number after `count` where the sign bits of a and b differ; for real = double only. */
+typedef VECTOR(uint64_t, VECTOR_BYTES) wide;
+PRIMITIVE vec step_if_signs_differ(vec count, vec a, vec b) { return (vec)((wide)count + (((wide)a ^ (wide)b) >> 63)); }
 
 /* Lane l of the result is lane index[l] of a followed by b. */
 #ifdef __clang__
@@ -84,11 +91,6 @@ PRIMITIVE void exchange(vec *a, vec *b, int span) {
     vec even_runs = shuffle(*a, *b, index);
     *b = shuffle(*a, *b, index + span);
     *a = even_runs;
-}
-
-PRIMITIVE void store_f32(void *p, vec v) {
-    VECTOR(float, LANES * 4) floats = __builtin_convertvector(v, VECTOR(float, LANES * 4));
-    memcpy(p, &floats, sizeof floats);
 }
 
 /* Loaders widen LANES narrow numbers. Compilers make slow code of the portable forms on x86. */
@@ -109,17 +111,35 @@ typedef VECTOR(long long, LANES * 4) words;
 #endif
 #endif
 PRIMITIVE vec larger(vec a, vec b) { return PACKED(max)(a, b); }
+PRIMITIVE vec smaller(vec a, vec b) { return PACKED(min)(a, b); }
+PRIMITIVE vec multiply_add(vec a, vec b, vec c) { return PACKED(fmadd)(a, b, c); }
 PRIMITIVE vec root(vec v) { return PACKED(sqrt)(v); }
+#if VECTOR_BYTES == 64
+PRIMITIVE int any_lane(mask m) { return _mm512_test_epi32_mask((__m512i)m, (__m512i)m) != 0; }
+#else
+PRIMITIVE int any_lane(mask m) { return PACKED(movemask)((vec)m) != 0; }
+#endif
 #else
 PRIMITIVE vec larger(vec a, vec b) { return choose(greater(a, b), a, b); }
+PRIMITIVE vec smaller(vec a, vec b) { return choose(greater(b, a), a, b); }
+PRIMITIVE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 PRIMITIVE vec root(vec v) { return LANEWISE(sqrt(v[l])); }
+PRIMITIVE int any_lane(mask m) { real_bits any = 0; EACH_LANE any |= m[l]; return any != 0; }
 #endif
 
 /* The first 1 to LANES lanes; the others load as zero. AVX2's masked stores are slow on AMD processors. */
 #if defined(X86) && VECTOR_BYTES == 64
 PRIMITIVE vec load_first(const real *p, ptrdiff_t count) { return PACKED(maskz_loadu)((1 << count) - 1, p); }
 PRIMITIVE void store_first(real *p, vec v, ptrdiff_t count) { PACKED(mask_storeu)(p, (1 << count) - 1, v); }
+PRIMITIVE void store_first_f32(float *p, vec v, ptrdiff_t count) { /* for real = double only */
+    _mm256_mask_storeu_ps(p, (1 << count) - 1, _mm512_cvtpd_ps((__m512d)v));
+}
 #else
+PRIMITIVE void store_first_f32(float *p, vec v, ptrdiff_t count) {
+    VECTOR(float, LANES * 4) floats = __builtin_convertvector(v, VECTOR(float, LANES * 4));
+    if (count == LANES) memcpy(p, &floats, sizeof floats);
+    else EACH_LANE if (l < count) p[l] = floats[l];
+}
 PRIMITIVE vec load_first(const real *p, ptrdiff_t count) {
     return count == LANES ? load(p) : LANEWISE(l < count ? p[l] : 0);
 }
@@ -163,7 +183,6 @@ PRIMITIVE vec load_f16(const void *p) {
 /* 64-bit integers minus a whole number, exact when they are close to it; for real = double only.
  * Each 32-bit half becomes a double by being placed in the mantissa of a power of two. */
 PRIMITIVE vec load_wide_minus(const void *p, int is_signed, vec shift) {
-    typedef VECTOR(uint64_t, VECTOR_BYTES) wide;
     wide x = READ(wide, p);
     vec high = (vec)((x >> 32) ^ (uint64_t)(is_signed ? 0x4530000080000000ULL : 0x4530000000000000ULL));
     vec low = (vec)((x & 0xffffffffULL) | 0x4330000000000000ULL);

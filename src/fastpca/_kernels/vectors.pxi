@@ -59,6 +59,14 @@ cdef inline real lane_max(vec value) noexcept nogil:
     return first_lane(larger(value, partner(value, 1)))
 
 
+cdef inline vec flag(mask where) noexcept nogil:
+    return keep(where, splat(1))
+
+
+cdef inline mask has_rank(vec ranks, Py_ssize_t rank) noexcept nogil:
+    return equal(ranks, splat(rank))
+
+
 cdef inline vec with_sign_of(vec size, vec sign) noexcept nogil:
     return choose(greater(splat(0), sign), -size, size)
 

@@ -1,0 +1,62 @@
+# Reading and writing a matrix a square of LANES x LANES entries at a time, so that it can be transposed in registers.
+
+cdef enum:
+    BAND_ROWS = 4 * LANES  # taken together, so that their mirror images are runs of several cache lines
+
+
+cdef void _read_elements(const Table* table, Py_ssize_t i, Py_ssize_t j, double* square) noexcept nogil:
+    cdef Py_ssize_t r, c
+    for r in range(LANES):
+        store(square + r * LANES, splat(0))
+    for r in range(min(table.rows - i, <Py_ssize_t>LANES)):
+        for c in range(min(table.cols - j, <Py_ssize_t>LANES)):
+            square[r * LANES + c] = element(
+                table.data + (i + r) * table.row_stride + (j + c) * table.col_stride, table.kind
+            )
+
+
+cdef inline void read_square(const Table* table, Py_ssize_t i, Py_ssize_t j, vec* square) noexcept nogil:
+    """Entries past the table's edge are zero."""
+    cdef vec spilled[LANES]
+    cdef Py_ssize_t r, rows = table.rows - i, cols = min(table.cols - j, <Py_ssize_t>LANES), stride = table.row_stride
+    cdef const char* source = table.data + i * stride + j * table.col_stride
+    if table.kind == F64 and table.col_stride == 8:
+        for r in range(LANES):
+            square[r] = load_first(<const double*>(source + r * stride), cols) if r < rows else splat(0)
+    elif table.kind == F32 and table.col_stride == 4 and cols == LANES:
+        for r in range(LANES):
+            square[r] = load_f32(source + r * stride) if r < rows else splat(0)
+    else:
+        _read_elements(table, i, j, <double*>spilled)
+        for r in range(LANES):
+            square[r] = spilled[r]
+
+
+cdef inline void write_square(
+    const vec* square, char* out, Py_ssize_t height, Py_ssize_t width, Py_ssize_t i, Py_ssize_t j, bint single
+) noexcept nogil:
+    cdef Py_ssize_t r, cols = min(width - j, <Py_ssize_t>LANES)
+    for r in range(LANES):
+        if i + r >= height:
+            break
+        if single:
+            store_first_f32(<float*>out + (i + r) * width + j, square[r], cols)
+        else:
+            store_first(<double*>out + (i + r) * width + j, square[r], cols)
+
+
+cdef inline void write_mirrored(
+    const vec* square, char* out, Py_ssize_t order, Py_ssize_t i, Py_ssize_t j, bint single
+) noexcept nogil:
+    """A square on or above the diagonal, and its mirror image. Entries below the diagonal are ignored."""
+    cdef vec mirror[LANES]
+    cdef Py_ssize_t r
+    for r in range(LANES):
+        mirror[r] = square[r]
+    transpose_square(mirror)
+    if i == j:
+        for r in range(LANES):
+            mirror[r] = choose(first_lanes(r), mirror[r], square[r])
+    else:
+        write_square(square, out, order, order, i, j, single)
+    write_square(mirror, out, order, order, j, i, single)
