@@ -27,10 +27,16 @@ def test_a_second_pass_over_columns_that_round_alike():
     assert [PCA().fit(multiples_of_flags(seed, 250, 150, 5)).rank_ for seed in range(10)] == [1] * 10
 
 
-@pytest.mark.parametrize("route", ["partial_fit", "merge"])
+@pytest.mark.parametrize("route", ["partial_fit", "merge", "batch", "batch-lanes"])
 @pytest.mark.parametrize("d", [12, 100])
 def test_one_pass_over_columns_that_round_alike(route, d):
     assert [np.count_nonzero(solve(route, multiples_of_flags(seed, 700, d))[0]) for seed in range(30)] == [1] * 30
+
+
+def test_constant_columns_of_a_stack_add_no_rank(rng):
+    stack = rng.standard_normal((1000, 100, 40)) @ rng.standard_normal((40, 40)) * (rng.random((1000, 1, 40)) > 0.3)
+    found = np.count_nonzero(fastpca.batch_pca(stack).explained_variance, axis=1)
+    assert found.tolist() == np.count_nonzero(stack[:, 0], axis=1).tolist()
 
 
 @pytest.mark.parametrize("route", ["partial_fit", "batch"])
@@ -40,7 +46,7 @@ def test_a_group_of_narrow_columns_hides_no_variance_of_wide_ones(route, rng):
     assert solve(route, X)[0].all()
 
 
-@pytest.mark.parametrize("n", [40_000])
+@pytest.mark.parametrize("n", [40_000, 400_000])
 def test_the_rounding_of_many_merges_is_allowed_for(n):
     for seed in range(4):
         moments = fastpca.Moments()

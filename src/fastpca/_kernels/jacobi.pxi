@@ -55,8 +55,8 @@ cdef void _unfactored_row(const Factor* work, Py_ssize_t pivot, double* row) noe
         store(row + c, keep(greater(load(work.unused + c), splat(0)), load(row + c)))
 
 
-cdef double _factorise(Factor* work) noexcept nogil:
-    """Pivot on the columns that are more than rounding noise. Returns the smallest pivot."""
+cdef double _factorise(Factor* work, double noise) noexcept nogil:
+    """Pivot on the columns that keep more than `noise` of their diagonal entry. Returns the smallest pivot."""
     cdef Py_ssize_t c, pivot, order = work.order, step = work.step
     cdef double best, smallest = power_of_two(JACOBI_EXPONENT)
     cdef double* row
@@ -67,7 +67,7 @@ cdef double _factorise(Factor* work) noexcept nogil:
     while work.rank < order:
         pivot, best = -1, 1e-290
         for c in range(order):
-            if work.unused[c] and work.remaining[c] > max(best, 2 * DBL_EPSILON * work.matrix[c * (step + 1)]):
+            if work.unused[c] and work.remaining[c] > max(best, noise * work.matrix[c * (step + 1)]):
                 pivot, best = c, work.remaining[c]
         if pivot < 0:
             break
@@ -180,10 +180,12 @@ cdef int solve_jacobi(EigenJob* job, Factor work, int exponent) noexcept nogil:
         copy_scaled(job.matrix + i * order, order, power_of_two(lift // 2), work.matrix + i * work.step)
     for i in range(order * work.step):
         work.matrix[i] *= power_of_two(lift - lift // 2)
-    cdef double shift = 0, smallest = _factorise(&work)
+    # Dividing by a pivot that is only the rounding of a covariance's sums would magnify that of its row.
+    cdef double noise = (2 * PRODUCT_ULPS if job.semidefinite else 2) * DBL_EPSILON
+    cdef double shift = 0, smallest = _factorise(&work, noise)
     if work.rank < order and not job.semidefinite and not _rest_is_noise(&work):
         shift = _shift_to_definite(&work)
-        smallest = _factorise(&work)
+        smallest = _factorise(&work, noise)
 
     i = work.rank
     for c in range(order):

@@ -75,17 +75,18 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
     for i in range(d):
         row, other, gap = a.scatter + i * step, b.scatter + i * step, gaps[i]
         if plain and not a.diagonal and kept:
-            # Whole vectors from the row's end; those that spill below the diagonal do no harm.
+            # Whole vectors from the row's end; those that spill below the diagonal do no harm. The gap's term goes in
+            # first: it differs each time, so the batches of data with few distinct values do not all round alike.
             j = d
             while j > i and j >= LANES:
                 j -= LANES
-                store(row + j, load(row + j) * splat(decay) + load(other + j) + load(gaps + j) * splat(gap))
+                store(row + j, load(row + j) * splat(decay) + (load(other + j) + load(gaps + j) * splat(gap)))
             for j in range(i, j):
-                row[j] = row[j] * decay + other[j] + gaps[j] * gap
+                row[j] = row[j] * decay + (other[j] + gaps[j] * gap)
         else:
             for j in range(i, i + 1 if a.diagonal else d):
                 row[j] = (
                     row[j] * (from_a[i] * fading) * (from_a[j] * fading)
-                    + kept * other[j] * from_b[i] * from_b[j] + gaps[j] * gap
+                    + (kept * other[j] * from_b[i] * from_b[j] + gaps[j] * gap)
                 )
     return OK
