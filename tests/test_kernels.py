@@ -85,6 +85,44 @@ def check_eigh(A, top=None, method="auto"):
     oracle.assert_sign_rule(vectors.swapaxes(-1, -2))
 
 
+def tridiagonal(diagonal, beside):
+    return np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+
+
+def with_eigenvalues(rng, values):
+    rotation = linalg.qr(rng.standard_normal((len(values),) * 2))[0]
+    A = rotation * values @ rotation.T
+    return (A + A.T) / 2
+
+
+# Each takes an order and a gap, which runs from well apart to below the rounding.
+CLOSE_EIGENVALUES = {
+    "flat": lambda rng, n, gap: with_eigenvalues(rng, 1 + gap * rng.random(n)),
+    "clusters": lambda rng, n, gap: with_eigenvalues(rng, rng.integers(-3, 4, n) + gap * rng.random(n)),
+    "one pair": lambda rng, n, gap: with_eigenvalues(rng, np.r_[1 + gap, 1 / np.arange(1, n)]),
+    "geometric": lambda rng, n, gap: with_eigenvalues(rng, np.geomspace(1, gap, n)),
+    "glued Wilkinson": lambda rng, n, gap: tridiagonal(abs(np.arange(n) % 7 - 3), np.where(np.arange(1, n) % 7, 1, gap)),
+    "weakly coupled": lambda rng, n, gap: tridiagonal(rng.integers(0, n, n), np.full(n - 1, gap)),
+}
+
+
+@pytest.mark.parametrize("build", CLOSE_EIGENVALUES.values(), ids=CLOSE_EIGENVALUES)
+def test_eigh_with_close_eigenvalues(build, rng):
+    for gap in 10.0 ** -np.arange(1, 18):
+        for order in 5, 21, 70:
+            A = build(rng, order, gap)
+            for top in None, 2, order // 2:
+                check_eigh(A, top)
+                check_eigh(np.stack([A] * 7), top)
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-16])
+def test_eigh_large_enough_for_threads(gap, rng):
+    A = CLOSE_EIGENVALUES["one pair"](rng, 501, gap)
+    check_eigh(A)
+    check_eigh(A, 30)
+
+
 def test_textbook_case():
     values, vectors = fastpca.eigh([[5, 3], [3, 5]])
     assert_allclose(values, [2, 8])

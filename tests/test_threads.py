@@ -37,6 +37,8 @@ CALLS = {
     "sparse covariance": lambda X: [fastpca.covariance(sparse.csr_array(X * (X > 5 + X.std(axis=0))))],
     "stack": lambda X: [*fastpca.batch_pca(X.reshape(-1, 20, 3)), *fastpca.batch_pca(X.reshape(-1, 50, 20))],
     "eigh": lambda X: fastpca.eigh(X.reshape(-1, 4, 4), UPLO="L"),
+    "large eigh": lambda X: fastpca.eigh(X.reshape(-1, 600)[:600], UPLO="L"),
+    "short": lambda X: fit_and_use(X[:1000], 10),
     "local": lambda X: fastpca.local_pca(X[:, :3], np.arange(240_000).reshape(-1, 12) % 11_999),
     "windows": lambda X: [*fastpca.rolling_pca(X[:, :4], window=50), *fastpca.rolling_pca(X[:, :4], halflife=50)],
 }
