@@ -9,9 +9,9 @@ from fastpca._core.eigen cimport eigenpairs
 from fastpca._core.many cimport covariance_stack
 from fastpca._core.scatter cimport dense_tally
 from fastpca._core.spectrum cimport first_unresolved, rest_is_resolved, settle
-from fastpca._core.tables cimport check_ddof, doubles, is_single, kind_of
+from fastpca._core.tables cimport Columns, check_ddof, doubles, is_single, kind_of, table_of
 from fastpca._core.tally cimport Scaling, Tally
-from fastpca._kernels.interface cimport enough_rows
+from fastpca._kernels.interface cimport Table, enough_rows
 
 cnp.import_array()
 
@@ -47,9 +47,12 @@ def small_covariance(X, ddof, bint correlation):
 def small_solution(X, settings):
     """The fields of the covariance route's `Solution`, if its first answer needs no more work."""
     n_components, standardize, _, center, ddof, solver = <tuple>settings
-    if not _is_small(X, 2) or solver != "auto" or not (n_components is None or type(n_components) is int):
+    if solver != "auto" or not (n_components is None or type(n_components) is int):
         return None
-    cdef Py_ssize_t i, n = cnp.PyArray_DIM(X, 0), d = cnp.PyArray_DIM(X, 1)
+    if not (X.shape[0] * X.shape[1] <= SMALL_ELEMENTS if type(X) is Columns else _is_small(X, 2)):
+        return None
+    cdef Table table = table_of(X)
+    cdef Py_ssize_t i, n = table.rows, d = table.cols
     if not d <= min(n - 1, <Py_ssize_t>SMALL_COLUMNS) or (n_components or 0) > d or not enough_rows(n, ddof):
         return None
     cdef Py_ssize_t count = n_components or d
