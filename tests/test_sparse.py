@@ -222,3 +222,30 @@ def test_coordinates_and_values_of_different_lengths():
     matrix.data = matrix.data[:-1]
     with pytest.raises(ValueError, match="malformed"):
         fastpca.covariance(matrix)
+
+
+@both_precisions
+@pytest.mark.parametrize("k", [1, 2, 9, 17])
+@pytest.mark.parametrize("shape", [(60, 900, 0.01), (400, 90, 0.15)])
+def test_products_of_every_width(dtype, k, shape):
+    n, d, share = shape
+    rng = np.random.default_rng(k)
+    dense = (rng.random((n, d)) * (rng.random((n, d)) < share)).astype(dtype)
+    matrix, weights, limit = sparse.csr_array(dense), rng.integers(0, 3, n), oracle.tolerance(dtype)
+    C = np.cov(dense.T.astype(float), fweights=weights)
+    for solver in ("gram", "krylov"):
+        model = PCA(k, whiten=True, solver=solver).fit(matrix, sample_weight=weights)
+        values, axes = model.explained_variance_, model.components_
+        assert_allclose(values, np.linalg.eigvalsh(C)[: -k - 1 : -1], rtol=limit)
+        assert_allclose(axes @ C, values[:, None] * axes, atol=limit * values[0])
+        assert_allclose(model.transform(matrix), (dense - model.mean_) @ axes.T / values**0.5, atol=limit)
+
+
+@pytest.mark.parametrize("k", [1, 2])
+def test_scores_that_overflow_or_hold_nan_are_reported(k):
+    dense = np.eye(20, 30, dtype="f4") * 1e30
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert np.isinf(fastpca.project(sparse.csr_array(dense), np.full((k, 30), 1e30, "f4"))).all()
+    dense[7, 7] = np.nan
+    with pytest.raises(ValueError, match="row 7, column 7"):
+        fastpca.project(sparse.csr_array(dense), np.zeros((k, 30), "f4"))

@@ -12,6 +12,7 @@ from fastpca._core.affine import Affine
 from fastpca._core.errors import check_finite, warn_overflow
 from fastpca._core.scatter import dense_gram, dense_tally
 from fastpca._core.sparse import Centering, SparseRows
+from fastpca._core.sparse_tally import sparse_tally
 from fastpca._core.tables import Columns, is_single
 from fastpca._core.tally import Tally
 
@@ -24,7 +25,7 @@ def gives_float32(block: Block) -> bool:
 
 def tally(block: Block, weights: np.ndarray | None, diagonal: bool = False, allow_single: bool = False) -> Tally:
     if isinstance(block, SparseRows):
-        return block.tally(weights, diagonal)
+        return sparse_tally(block, weights, diagonal)
     return dense_tally(block, weights, diagonal, allow_single)
 
 

@@ -76,10 +76,14 @@ cdef inline Py_ssize_t _at(const void* indices, bint wide, Py_ssize_t place) noe
 
 
 cdef void _pad_rows(
-    const cython.floating* data, Table table, const double* scale, const unsigned char* used, double* out
+    const cython.floating* data, Table table, const double* scale, const SparseJob* users, double* out
 ) noexcept:
-    """The rows that are `used`, times their scales. It goes by strips, which suits either layout of the table."""
-    cdef Py_ssize_t r, j, first, count, width = _padded(table.cols)
+    """The rows, times their scales; with `users`, just those that its entries name.
+
+    It goes by strips, which suits either layout of the table.
+    """
+    cdef Py_ssize_t i, r, j, first, count, width = _padded(table.cols)
+    cdef Py_ssize_t rows = table.rows if users == NULL else _at(users.offsets, users.wide, users.rows.count)
     cdef Py_ssize_t row_step = table.row_stride // <Py_ssize_t>sizeof(data[0])
     cdef Py_ssize_t step = table.col_stride // <Py_ssize_t>sizeof(data[0])
     cdef const cython.floating* source
@@ -87,9 +91,8 @@ cdef void _pad_rows(
     cdef double factor
     for first in range(0, table.cols, LANE_MULTIPLE):
         count = table.cols - first
-        for r in range(table.rows):
-            if used != NULL and not used[r]:
-                continue
+        for i in range(rows):
+            r = i if users == NULL else _at(users.indices, users.wide, i)
             source, target = data + r * row_step + first * step, out + r * width + first
             factor = 1 if scale == NULL else scale[r]
             if count >= LANE_MULTIPLE:
@@ -108,13 +111,13 @@ cdef cnp.ndarray _floats(cnp.ndarray array):
     return array.astype(np.float64)
 
 
-cdef cnp.ndarray _operand(Table table, const double* scale, const unsigned char* used):
+cdef cnp.ndarray _operand(Table table, const double* scale, const SparseJob* users):
     """Storage for the padded rows of a table of `_floats`, and for two more."""
     cdef cnp.ndarray storage = _storage((table.rows + 2) * _padded(table.cols), False)
     if table.kind == F32:
-        _pad_rows(<const float*>table.data, table, scale, used, _aligned(storage))
+        _pad_rows(<const float*>table.data, table, scale, users, _aligned(storage))
     else:
-        _pad_rows(<const double*>table.data, table, scale, used, _aligned(storage))
+        _pad_rows(<const double*>table.data, table, scale, users, _aligned(storage))
     return storage
 
 
@@ -161,30 +164,29 @@ cdef class Compressed:
         plan.job.operand, plan.job.width, plan.job.cols = _aligned(operand), _padded(outputs), span(0, outputs)
         return plan
 
-    cdef cnp.ndarray basis(self, cnp.ndarray axes, Centering centering, cnp.ndarray gain):
+    cdef cnp.ndarray basis(self, cnp.ndarray axes, tuple parts, cnp.ndarray gain):
         """The operand that projects onto `axes`: a row for each column, then the mean's share, then the gains."""
         axes = _floats(axes)
+        cdef Centering centering = centering_of(parts)
         cdef Table table = transposed(table_of(axes))
         cdef Py_ssize_t i, d = self.job.d, width = _padded(table.cols)
         if table.rows != d:
             raise ValueError("the shapes of a product do not match")
-        cdef unsigned char* used = NULL
-        if self.count < d and width > 1:
-            marks = bytearray(d)
-            used = marks
-            for i in range(self.count):
-                used[_at(self.job.indices, self.job.wide, i)] = True
-        cdef cnp.ndarray operand = _operand(table, centering.scale, used), shift = new_vector(d)
+        cdef cnp.ndarray operand = _operand(table, centering.scale, &self.job if self.count < d else NULL)
         cdef double* last = _aligned(operand) + d * width
         for i in range(width):
             last[i], last[width + i] = 0, 1 if gain is None or i >= table.cols else doubles(gain)[i]
-        for i in range(d):
-            doubles(shift)[i] = 0 if centering.anchor == NULL else -centering.anchor[i]
-            if centering.scale != NULL:
-                doubles(shift)[i] *= centering.scale[i]
-        cdef ProductJob job = plain_job(table_of(shift), table, <char*>last, width * sizeof(double))
+        mean = np.zeros(d) if parts[0] is None else parts[0]  # even zeros show a bad value in the axes
+        cdef ProductJob job = plain_job(table_of(mean), table, <char*>last, width * sizeof(double))
+        job.left_centering.scale = centering.scale
         if table.cols:
+<<<<<<< src/fastpca/_core/compressed.pyx
             run_product(&job, False)
+=======
+            run_product(&job, False, (mean, parts, axes, operand))
+        for i in range(table.cols):
+            last[i] = 0 - last[i]
+>>>>>>> /tmp/tmp.HdMnBPZUHJ/compressed.pyx.theirs
         return operand
 
     cdef cnp.ndarray run_in_parts(self, _Plan plan, Py_ssize_t width):
@@ -288,7 +290,7 @@ cdef class Compressed:
             raise ValueError("the shapes of a product do not match")
         cdef bint direct = kind_of(out) in (F32, F64) and cnp.PyArray_ISCARRAY(out)
         cdef cnp.ndarray scores = out if direct else new_matrix(rows, outputs)
-        operand = self.basis(axes, centering_of(centering), gain)
+        operand = self.basis(axes, centering, gain)
         cdef _Plan plan = self.product_plan(solvers.sparse_product, operand, outputs, None)
         plan.job.single_out = kind_of(scores) == F32
         plan.nanoseconds = self.count * (0.5 + 0.1 * plan.job.width) + rows * (2 + 0.3 * plan.job.width)
@@ -310,6 +312,6 @@ cdef class Compressed:
 
     def project_and_combine(self, tuple centering, cnp.ndarray axes, weights):
         """axes @ Y.T @ diag(weights) @ Y, without storing the scores."""
-        operand = self.basis(axes, centering_of(centering), None)
+        operand = self.basis(axes, centering, None)
         cdef _Plan plan = self.product_plan(solvers.sparse_both_products, operand, len(axes), weights)
         return self.centered_sums(plan, centering_of(centering))

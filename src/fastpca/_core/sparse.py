@@ -13,19 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from fastpca._core.compressed import Compressed, are_moderate
+from fastpca._core.compressed import Compressed
 from fastpca._core.entries import to_dense, transposed
-from fastpca._core.errors import BadValueError, check_weights, describe, raise_out_of_range
+from fastpca._core.errors import BadValueError, check_weights, describe
 from fastpca._core.products import centered_copy, multiply
-from fastpca._core.scatter import dense_gram, dense_tally
-from fastpca._core.tally import Tally
+from fastpca._core.scatter import dense_gram
 
 Centering = tuple[np.ndarray | None, np.ndarray | None, np.ndarray | None]
 
 DENSE_FILL = 0.2  # above this share of entries, the dense kernel on a block of rows is faster
-_DENSE_BLOCK = 1 << 20  # elements
+DENSE_BLOCK = 1 << 20  # elements
 _HEAVY_SHARE = 0.9
-_SAFE = 2.0**300  # magnitudes within this factor of 1 are safe to square and sum
 
 
 def take_centering(centering: Centering, columns: np.ndarray | slice) -> Centering:
@@ -53,12 +51,12 @@ class SparseRows(Compressed):
         return part
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.asarray(self._dense(), dtype)
+        return np.asarray(self.dense(), dtype)
 
-    def _dense(self, columns: np.ndarray | None = None) -> np.ndarray:
+    def dense(self, columns: np.ndarray | None = None) -> np.ndarray:
         return to_dense(self.offsets, self.indices, self.values, self.shape[1], columns)
 
-    def _scaled(self, factors: np.ndarray) -> SparseRows:
+    def scaled(self, factors: np.ndarray) -> SparseRows:
         """With each entry times its factor."""
         return SparseRows(self.offsets, self.indices, self.values * factors, self.shape[1])
 
@@ -78,70 +76,6 @@ class SparseRows(Compressed):
             place, row = places[counted[0]], int(rows[counted[0]])
             raise BadValueError(name, describe(self.values[place]), (row, int(self.indices[place])))
 
-    def tally(self, weights: np.ndarray | None, diagonal: bool) -> Tally:
-        n, d = self.shape
-        total: float = n
-        if weights is not None:
-            check_weights(weights)
-            weights = np.ascontiguousarray(weights, np.float64)
-            with np.errstate(over="ignore"):
-                total = weights.sum()
-        if total == np.inf:
-            raise_out_of_range()
-        if total == 0:
-            return Tally.empty(d, diagonal)
-        scaled, scale, sums = self, None, self.column_sums(weights)
-        root = (total / n) ** 0.5
-        if not are_moderate(sums, 1 / _SAFE / root, _SAFE / root):
-            self.check_finite("X", weights)
-            peaks = sums[:, 3] * root
-            exponents = np.where((peaks < 1 / _SAFE) | (peaks > _SAFE), np.frexp(peaks)[1], 0)
-            scale = np.ldexp(1.0, -exponents.clip(-1020, 1020))
-            scaled = self._scaled(scale[self.indices])
-            sums = scaled.column_sums(weights)
-            if not are_moderate(sums, 0, np.inf):
-                raise_out_of_range()
-        if not diagonal and self.count > DENSE_FILL * n * d:
-            return self._tally_by_dense_blocks(weights)
-        tally, full = scaled.raw_tally(sums, weights, total, diagonal, self.values.dtype.kind == "f")
-        if scale is not None:
-            tally.scale[:] = scale
-            tally.anchor[:] /= scale
-        if full:
-            self._redo_full_columns(tally, np.array(full), scaled, weights, sums[:, 1] / total)
-        return tally
-
-    def _tally_by_dense_blocks(self, weights: np.ndarray | None) -> Tally:
-        n, d = self.shape
-        step = max(_DENSE_BLOCK // d, d)
-        tally = Tally.empty(d)
-        for start in range(0, n, step):
-            rows = slice(start, start + step)
-            tally.merge(dense_tally(np.asarray(self[rows]), None if weights is None else weights[rows]))
-        return tally
-
-    def _redo_full_columns(
-        self, tally: Tally, full: np.ndarray, scaled: SparseRows, weights: np.ndarray | None, means: np.ndarray
-    ) -> None:
-        block = self._dense(full)
-        diagonal = tally.scatter.ndim == 1
-        dense = dense_tally(block, weights, diagonal)
-        tally.anchor[full], tally.remainder[full], tally.scale[full] = dense.anchor, dense.remainder, dense.scale
-        if diagonal:
-            tally.scatter[full] = dense.scatter
-            return
-        centered = centered_copy(block, (dense.anchor, dense.remainder, dense.scale))
-        if weights is not None:
-            centered[weights == 0] = 0
-            centered *= weights[:, None]
-            if not weights.all():
-                counted = np.repeat(weights > 0, np.diff(self.offsets))
-                scaled = SparseRows(self.offsets, self.indices, np.where(counted, scaled.values, 0), self.shape[1])
-        cross = scaled.combine((means, None, None), centered)
-        cross[:, full] = np.triu(dense.scatter) + np.triu(dense.scatter, 1).T
-        tally.scatter[full] = cross
-        tally.scatter[:, full] = cross.T
-
     def _split(self, centering: Centering) -> tuple[Centering, tuple[np.ndarray, np.ndarray] | tuple[()]]:
         """A centering that leaves out the full columns; and those columns with their values, if there are any."""
         anchor, _, scale = centering
@@ -151,7 +85,7 @@ class SparseRows(Compressed):
             columns = self.full_columns()  # only nearly full ones matter, so a sample does
             if self.heavy is not None and self.heavy.any():
                 columns = np.union1d(self.heavy.nonzero()[0], np.zeros(0, int) if columns is None else columns)
-            self._full = () if columns is None else (columns, self._dense(columns))
+            self._full = () if columns is None else (columns, self.dense(columns))
         if not self._full:
             return centering, ()
         scale = np.ones(self.shape[1]) if scale is None else scale.copy()
@@ -164,7 +98,7 @@ class SparseRows(Compressed):
         if not full:
             return self.project(light, axes, gain, out)
         columns, block = full
-        part, step = take_centering(centering, columns), max(_DENSE_BLOCK // max(len(axes), 1), self.shape[1])
+        part, step = take_centering(centering, columns), max(DENSE_BLOCK // max(len(axes), 1), self.shape[1])
         for start in range(0, len(out), step):
             rows = slice(start, start + step)
             scores = np.empty(out[rows].shape)
@@ -201,16 +135,16 @@ class SparseRows(Compressed):
         (anchor, _, scale), full = self._split(centering)
         scale = np.ones(self.shape[1]) if scale is None else scale
         mean = np.zeros(self.shape[1]) if anchor is None else anchor * scale
-        return self._scaled(scale[self.indices]), mean, (full[1], take_centering(centering, full[0])) if full else None
+        return self.scaled(scale[self.indices]), mean, (full[1], take_centering(centering, full[0])) if full else None
 
     def gram(self, centering: Centering) -> np.ndarray:
         """The upper triangle of C @ C.T for the centred rows C."""
         n, d = self.shape
         if self.count > DENSE_FILL * n * d:
-            columns, step = self._transposed(), max(_DENSE_BLOCK // n, n)
+            columns, step = self._transposed(), max(DENSE_BLOCK // n, n)
             parts = (slice(start, start + step) for start in range(0, d, step))
             return reduce(
-                iadd, (dense_gram(columns[part]._dense().T, take_centering(centering, part)) for part in parts)
+                iadd, (dense_gram(columns[part].dense().T, take_centering(centering, part)) for part in parts)
             )
         light, mean, full = self._light(centering)
         result = np.zeros((n, n))
@@ -226,7 +160,7 @@ class SparseRows(Compressed):
         """Of each centred row, and the size of the terms that cancelled in them."""
         light, mean, full = self._light(centering)
         cancelled = float(np.einsum("i,i", mean, mean))
-        terms = light._scaled(light.values - 2 * mean[self.indices])
+        terms = light.scaled(light.values - 2 * mean[self.indices])
         lengths = terms.times((None, None, None), np.ones((1, self.shape[1])))[:, 0] + cancelled
         if full is not None:
             lengths += np.square(centered_copy(*full)).sum(axis=1)

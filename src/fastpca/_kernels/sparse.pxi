@@ -3,8 +3,6 @@
 # The caller subtracts the mean's share afterwards, which cancels little for a column that is at least half zeros.
 # Fuller columns go to the dense kernels instead.
 
-from libc.float cimport DBL_MAX, FLT_MAX
-
 ctypedef fused index_t:
     int32_t
     int64_t
@@ -16,6 +14,7 @@ ctypedef fused value_t:
 cdef enum:
     SUMS, SCATTER, PRODUCT, TRANSPOSED_PRODUCT, BOTH_PRODUCTS
 
+<<<<<<< src/fastpca/_kernels/sparse.pxi
 cdef enum:
     SPARSE_BLOCK = 96 * 1024  # entries whose rows stay cached while each row of the scatter takes its turn
     SPARSE_CACHED = 32 * 1024  # entries of a scatter that stay cached while the rows go by in order
@@ -287,6 +286,10 @@ cdef inline int _product(int task, const SparseJob* job, const index_t* indices,
             faults += _product_strip(8 // LANES, task, job, indices, values, rows, 0, width)
         start += rows.count
     return OK if faults == 0 else NOT_FINITE
+=======
+include "sparse_moments.pxi"
+include "sparse_products.pxi"
+>>>>>>> /tmp/tmp.HdMnBPZUHJ/sparse.pxi.theirs
 
 
 cdef int _typed(

@@ -12,7 +12,7 @@ from fastpca._core.sparse import SparseRows
 from fastpca._sources.base import ALL, ONE_BLOCK, Source
 from fastpca._sources.dense import check_table_shape
 
-_TINY = 1 << 14  # elements; the dense kernels finish these in the time that sparse ones take to start
+_TINY = 1 << 13  # elements; the dense kernels finish these in the time that sparse ones take to start
 _FEW_ROWS = 4  # as an array these take no more room than their moments
 
 
