@@ -180,13 +180,9 @@ cdef class Compressed:
         cdef ProductJob job = plain_job(table_of(mean), table, <char*>last, width * sizeof(double))
         job.left_centering.scale = centering.scale
         if table.cols:
-<<<<<<< src/fastpca/_core/compressed.pyx
             run_product(&job, False)
-=======
-            run_product(&job, False, (mean, parts, axes, operand))
         for i in range(table.cols):
             last[i] = 0 - last[i]
->>>>>>> /tmp/tmp.HdMnBPZUHJ/compressed.pyx.theirs
         return operand
 
     cdef cnp.ndarray run_in_parts(self, _Plan plan, Py_ssize_t width):

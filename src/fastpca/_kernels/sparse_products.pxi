@@ -63,7 +63,7 @@ cdef inline void _store_scores(double* out, bint single, Py_ssize_t place, Py_ss
             else:
                 out[i] = lanes[i - place]
     elif single:
-        store_f32(<float*>out + place, scores)
+        store_first_f32(<float*>out + place, scores, LANES)
     else:
         store(out + place, scores)
 
