@@ -48,7 +48,7 @@ cdef class _Plan:
             job.out += task * self.part_size
         return run(self.kernel, &job)
 
-    cdef int run(self, cnp.ndarray out, Py_ssize_t tasks) except -1:
+    cdef int write(self, cnp.ndarray out, Py_ssize_t tasks) except -1:
         self.job.out, self.tasks = _aligned(out) if self.part_size else doubles(out), tasks
         return spread(_run_share, <void*>self, tasks, self.nanoseconds)
 
@@ -192,7 +192,7 @@ cdef class Compressed:
         most = min(most, self.count // (4 * self.job.d))  # else adding up the parts costs more than they save
         cdef Py_ssize_t parts = task_count(plan.nanoseconds, most)
         cdef cnp.ndarray storage = _storage(parts * plan.part_size, True)
-        plan.run(storage, parts)
+        plan.write(storage, parts)
         return storage
 
     cdef cnp.ndarray centered_sums(self, _Plan plan, Centering centering):
@@ -277,7 +277,7 @@ cdef class Compressed:
         cdef double per_row = self.count / max(<double>self.job.rows.count, 1.0)
         plan.nanoseconds = self.count * (5 + 0.4 * per_row) + 0.3 * self.job.d * self.job.d
         # Every band reads all the entries.
-        plan.run(out, task_count(plan.nanoseconds, min(self.job.d, 2 + <Py_ssize_t>(per_row / 16))))
+        plan.write(out, task_count(plan.nanoseconds, min(self.job.d, 2 + <Py_ssize_t>(per_row / 16))))
 
     def project(self, tuple centering, cnp.ndarray axes, cnp.ndarray gain, cnp.ndarray out not None):
         """out = Y @ axes.T * gain. Returns whether that is all finite."""
@@ -290,7 +290,7 @@ cdef class Compressed:
         cdef _Plan plan = self.product_plan(solvers.sparse_product, operand, outputs, None)
         plan.job.single_out = kind_of(scores) == F32
         plan.nanoseconds = self.count * (0.5 + 0.1 * plan.job.width) + rows * (2 + 0.3 * plan.job.width)
-        cdef int status = plan.run(scores, task_count(plan.nanoseconds, rows))
+        cdef int status = plan.write(scores, task_count(plan.nanoseconds, rows))
         if not direct:
             out[...] = scores
         return status == OK
