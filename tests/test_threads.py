@@ -128,6 +128,23 @@ def test_a_call_at_interpreter_exit(run_python):
     assert run_python(code) == "60"
 
 
+def test_exit_while_daemon_threads_compute(run_python):
+    code = """
+        import threading, time, numpy as np, fastpca
+        fastpca.set_num_threads(4)
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        slow = SlowExit()
+        stack = np.broadcast_to(np.random.default_rng(0).standard_normal(2), (10**5, 10**6, 2))
+        for _ in range(2):
+            threading.Thread(target=fastpca.batch_pca, args=(stack,), daemon=True).start()
+        time.sleep(0.1)
+        print("done")
+    """
+    assert run_python(code) == "done"
+
+
 def test_import_has_no_side_effects(run_python):
     code = """
         import os, sys, threading, warnings, numpy as np

@@ -5,6 +5,7 @@ waits for a thread to wake. There is no OpenMP, which would hang forked children
 """
 
 import os
+import threading
 
 from fastpca._core.threads import get_num_threads
 
@@ -19,6 +20,9 @@ from posix.unistd cimport usleep
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
+
+cdef extern from "pythread.h" nogil:
+    unsigned long PyThread_get_thread_ident()
 
 cdef extern from * nogil:
     Py_ssize_t fetch_and_add "__sync_fetch_and_add"(Py_ssize_t* place, Py_ssize_t amount)
@@ -50,6 +54,7 @@ cdef Worker workers[MOST_WORKERS]
 cdef Py_ssize_t started = 0, allowed = 0
 cdef int64_t counted_at = 0, ended_at = 0
 cdef bint may_wake = False
+cdef unsigned long main_thread = threading.main_thread().ident
 
 
 cdef inline int64_t _now() noexcept nogil:
@@ -110,8 +115,8 @@ cdef int muster(Py_ssize_t tasks, double nanoseconds) except -1:
 
 
 def _forget_workers():
-    global started
-    started = 0
+    global main_thread, started
+    main_thread, started = PyThread_get_thread_ident(), 0
 
 
 os.register_at_fork(after_in_child=_forget_workers)
@@ -160,6 +165,10 @@ cdef int run_tasks(Task task, void* plan, Py_ssize_t count) noexcept nogil:
 
 cdef int run_watched_tasks(Task task, void* plan, Py_ssize_t count) except -1 nogil:
     """`run_tasks` that Ctrl-C can stop."""
+    # Only the main thread gets signals. Another that asks for the GIL while Python exits is ended on the spot, and
+    # its workers would go on reading its stack.
+    if PyThread_get_thread_ident() != main_thread:
+        return run_tasks(task, plan, count)
     cdef Work work
     cdef Py_ssize_t asked = _offer(&work, task, plan, count)
     cdef int64_t checked_at = _now()
