@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastpca._core.errors import check_weights, raise_out_of_range
-from fastpca._core.small import small_tally
+from fastpca._core.small import small_update
 from fastpca._core.tables import check_ddof, is_single
 from fastpca._core.tally import Tally, unbiased_fading_divisor
 from fastpca._fitted import whole_if_possible
@@ -35,7 +35,7 @@ class Moments:
 
     def __init__(self, *, halflife: float | None = None) -> None:
         self._halflife = None if halflife is None else check_halflife(halflife)
-        self._tally: Tally | None = None
+        self._tally: Tally | None = None  # its merges are deferred
         self._names: tuple[Any, ...] | None = None
         self._single = False  # every batch gave float32
         self._weighted = False
@@ -70,8 +70,10 @@ class Moments:
 
     def update(self, X: Any, *, sample_weight: ArrayLike | None = None) -> Moments:
         """Add a table of rows, or one row `(d,)`. Returns self. A bad batch raises and changes nothing."""
-        if sample_weight is None and self._halflife is None and (tally := small_tally(X, self._tally)):
-            self._absorb(tally, None, is_single(X), False, int(tally.weight), tally.weight)
+        if sample_weight is None and self._halflife is None and (rows := small_update(X, self._tally)):
+            self._single = self._single and is_single(X)
+            self._rows += rows
+            self._count += rows
             return self
         table = as_table_or_source(X, sample_weight, self._names)
         if isinstance(table, np.ndarray):
@@ -99,13 +101,13 @@ class Moments:
         if given is not None:
             check_weights(given)
         source.weights = weights = ages if given is None else ages * given
-        decay = 0.5 ** (n / halflife)
+        age = n / halflife
         with np.errstate(over="ignore"):
             count = n if given is None else float(given.sum(dtype=np.float64))
         if self._count + count == np.inf:
             raise_out_of_range()
-        self._absorb(tally_rows(source), source.names, source.single, given is not None, rows, count, decay)
-        self._squared_weights = self._squared_weights * decay**2 + float(np.einsum("i,i", weights, ages))
+        self._absorb(tally_rows(source), source.names, source.single, given is not None, rows, count, age)
+        self._squared_weights = self._squared_weights * 0.25**age + float(np.einsum("i,i", weights, ages))
 
     def _absorb(
         self,
@@ -115,11 +117,11 @@ class Moments:
         weighted: bool,
         rows: int,
         count: float,
-        decay: float = 1.0,
+        halflives: float = 0.0,
     ) -> None:
         """May keep `tally`."""
         if self._tally is not None:
-            self._tally.merge(tally, decay)
+            self._tally.merge(tally, halflives, True)
         if not rows:
             return
         if self._tally is None:
@@ -160,12 +162,12 @@ class Moments:
 
     def covariance(self, ddof: float = 1) -> np.ndarray:
         """The covariance matrix. With `halflife`, `ddof=1` is pandas' unbiased form and `ddof=0` its biased one."""
-        return self._seen().covariance(self._divisor(check_ddof(ddof)), self._single)
+        return self._seen().whole().covariance(self._divisor(check_ddof(ddof)), self._single)
 
     def correlation(self) -> np.ndarray:
         """The correlation matrix, as `fastpca.correlation` gives it."""
         self._divisor(0 if self._weighted else 1)
-        return self._seen().correlation(self._single)
+        return self._seen().whole().correlation(self._single)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.npz` archive to exactly `path`, replacing any file there only once it is complete."""

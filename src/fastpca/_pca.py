@@ -150,10 +150,10 @@ class PCA:
     def partial_fit(self, X: Any, *, sample_weight: ArrayLike | None = None) -> Self:
         """Add a batch of rows, exactly. The components are found when a result is next read."""
         self._check_one_pass(self._settings())
-        moments = self._moments_so_far()
+        moments = self._moments or self._moments_so_far()
         rows = moments._rows
         moments.update(X, sample_weight=sample_weight)
-        if moments._rows > rows or moments.halflife is not None:
+        if moments._rows > rows or moments._halflife is not None:
             self._fitted, self._moments, self._resumable = None, moments, None
         return self
 
@@ -166,7 +166,7 @@ class PCA:
         settings = self._settings()
         self._check_one_pass(settings)
         divisor = moments._divisor(settings.ddof)
-        scaling = Scaling(moments._seen(), divisor, moments._single, settings.center, settings.standardize)
+        scaling = Scaling(moments._seen().whole(), divisor, moments._single, settings.center, settings.standardize)
         solution = covariance.solve_moments(scaling, settings, max(moments._rows, moments._count))
         fitted = Fitted.of(solution, settings, moments._names)
         fitted.weight = moments._count

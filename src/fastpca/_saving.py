@@ -114,8 +114,8 @@ def _moments_arrays(moments: Moments) -> dict[str, Any]:
     tally = moments._tally
     if tally is None:
         return arrays
-    if not tally.weight:
-        tally = Tally.empty(tally.d)  # all its rows have faded away, and its other fields are unset
+    # Once all its rows have faded away, its other fields are unset.
+    tally = tally.whole() if tally.weight else Tally.empty(tally.d)
     return arrays | {
         "moments/names": names_to_json(moments._names),
         "moments/count": float(moments._count),

@@ -28,11 +28,13 @@ cdef inline bint _is_small(X, int least_ndim) noexcept:
     )
 
 
-def small_tally(X, Tally earlier):
-    """The moments of a table or row that has the columns of `earlier`."""
-    if earlier is None or not _is_small(X, 1) or cnp.PyArray_DIM(X, cnp.PyArray_NDIM(X) - 1) != earlier.moments.d:
+def small_update(X, Tally tally):
+    """Merge in a table or row that has the tally's columns, deferring as `Moments` does. Returns its number of rows."""
+    if tally is None or not _is_small(X, 1) or cnp.PyArray_DIM(X, cnp.PyArray_NDIM(X) - 1) != tally.moments.d:
         return None
-    return dense_tally(X if cnp.PyArray_NDIM(X) == 2 else X[None], None)
+    table = X if cnp.PyArray_NDIM(X) == 2 else X[None]
+    tally.merge(dense_tally(table, None), 0, True)
+    return cnp.PyArray_DIM(table, 0)
 
 
 def small_covariance(X, ddof, bint correlation):

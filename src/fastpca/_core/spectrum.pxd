@@ -10,7 +10,7 @@ cpdef Py_ssize_t first_unresolved(
     bint one_pass=*,
 ) except -1
 cpdef Py_ssize_t settle(
-    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error, double shared=*
 ) except -1
 
 

@@ -15,7 +15,9 @@ from libc.math cimport INFINITY, ldexp, sqrt
 from fastpca._core.dispatch cimport solvers
 from fastpca._core.tables cimport doubles, new_vector
 from fastpca._core.tally cimport Scaling
-from fastpca._kernels.interface cimport promised_tolerance
+from fastpca._kernels.interface cimport (
+    NEEDS_MATRIX, NOISE, NoiseRule, Verdict, own_noise, promised_tolerance, shared_noise,
+)
 
 cnp.import_array()
 
@@ -67,23 +69,28 @@ cpdef Py_ssize_t first_unresolved(
 
 
 cpdef Py_ssize_t settle(
-    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error, double shared=0
 ) except -1:
     """Set the variances that are rounding noise to 0, and apply the sign rule, in place. Returns how many are left.
 
-    `values` is float64, and `axes` contiguous.
+    `values` is float64, and `axes` contiguous. `shared` is as in noise.pxi, where `product_error` is `own`.
     """
     cdef Py_ssize_t i, rank = 0, d = scaling.tally.moments.d
     cdef double* found = doubles(values)
     cdef bint widen = cnp.PyArray_TYPE(axes) != cnp.NPY_DOUBLE
     cdef double* axis
+    cdef NoiseRule rule = NoiseRule(&scaling.units, d, product_error, shared, error, NULL, 0, 0)
+    cdef Verdict verdict
     if cnp.PyArray_DIM(axes, 0) < cnp.PyArray_DIM(values, 0):
         raise ValueError("each variance needs an axis")
     for i in range(cnp.PyArray_DIM(values, 0)):
         if widen:
             row = axes[i].astype(np.float64)
         axis = doubles(row) if widen else doubles(axes) + i * d
-        if found[i] <= solvers.noise_variance(axis, &scaling.units, d, product_error) + error:
+        while (verdict := solvers.judge_variance(&rule, found[i], axis)) == NEEDS_MATRIX:
+            matrix = scaling.matrix()
+            rule.matrix = doubles(matrix)
+        if verdict == NOISE:
             found[i] = 0
         else:
             rank += 1
@@ -96,6 +103,12 @@ cpdef Py_ssize_t settle(
             values[:], axes[:] = values[order], axes[order]
             break
     return rank
+
+
+def settle_one_pass(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error):
+    """`settle`, for variances that come from the tally alone."""
+    cdef double product_error = scaling.tally.product_error
+    return settle(scaling, values, axes, own_noise(product_error), error, shared_noise(product_error))
 
 
 def true_variances(cnp.ndarray values, int exponent, bint single):

@@ -7,8 +7,13 @@ cdef class Tally:
     cdef readonly cnp.ndarray data
     cdef Moments moments
     cdef public double product_error
+    cdef cnp.ndarray carry
+    cdef int deferred
 
-    cpdef merge(self, Tally other, double decay=*)
+    cpdef merge(self, Tally other, double halflives=*, bint defer=*)
+    cdef _merge(self, Tally other, double halflives, bint defer)
+    cdef _become(self, Tally other)
+    cpdef Tally whole(self)
     cdef cnp.ndarray _new_matrix(self, bint single, bint last_use)
 
 

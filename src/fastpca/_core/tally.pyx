@@ -5,16 +5,20 @@ import numpy as np
 from fastpca._core.errors import check_memory, raise_out_of_range, raise_too_few_rows, warn_overflow
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport sqrt
+from libc.math cimport exp2, sqrt
 from libc.string cimport memcpy
 
 from fastpca._core.dispatch cimport call, solvers
 from fastpca._core.tables cimport doubles, new_array, new_matrix
 from fastpca._kernels.interface cimport (
-    OK, PRODUCT_ULPS, MergeJob, enough_rows, fading_divisor, moments_at, moments_size,
+    OK, PLAIN_MERGES, PRODUCT_ULPS, MergeJob, carry_size, enough_rows, faded_share, fading_divisor, moments_at,
+    moments_size,
 )
 
 cnp.import_array()
+
+cdef enum:
+    DEFERRED_MERGES = 64  # between folds: few enough for the carry's own rounding, and enough to hide their cost
 
 
 cdef Tally new_tally(Py_ssize_t d, bint diagonal):
@@ -30,11 +34,24 @@ cdef Tally new_tally(Py_ssize_t d, bint diagonal):
     return tally
 
 
-def _restore(Py_ssize_t d, bint diagonal, data, double product_error):
+def _restore(Py_ssize_t d, bint diagonal, data, double product_error, carry=None, int deferred=0):
     cdef Tally tally = new_tally(d, diagonal)
     tally.data[:] = data
     tally.product_error = product_error
+    tally.carry, tally.deferred = None if carry is None else np.array(carry, np.float64), deferred
     return tally
+
+
+cdef inline double _rounded_again(double error) noexcept:
+    return sqrt(error * error + DBL_EPSILON * DBL_EPSILON)
+
+
+cdef inline bint _needs_carry(double error, double loss) noexcept:
+    """Whether the roundings of over PLAIN_MERGES merges would add up. Beside float32 products they never matter."""
+    cdef double ulps = error / DBL_EPSILON
+    if loss != 0:
+        return loss * PLAIN_MERGES < 1
+    return ulps * ulps > PRODUCT_ULPS * PRODUCT_ULPS + PLAIN_MERGES and error < FLT_EPSILON / 4
 
 
 def unbiased_fading_divisor(double weight, double squared_weights):
@@ -44,7 +61,8 @@ def unbiased_fading_divisor(double weight, double squared_weights):
 cdef class Tally:
     """Weight, two-part mean and scatter in one float64 array; see `Moments` in interface.pxd.
 
-    `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj).
+    `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj). A long chain of merges gets a
+    `carry` (see merge.pxi), which stops that from growing.
     """
 
     @staticmethod
@@ -55,17 +73,31 @@ cdef class Tally:
         return tally
 
     def __reduce__(self):
-        return _restore, (self.moments.d, self.moments.diagonal, self.data, self.product_error)
+        return _restore, (self.d, self.moments.diagonal, self.data, self.product_error, self.carry, self.deferred)
 
     def copy(self):
-        return _restore(self.moments.d, self.moments.diagonal, self.data, self.product_error)
+        return _restore(self.moments.d, self.moments.diagonal, self.data, self.product_error, self.carry, self.deferred)
+
+    cpdef Tally whole(self):
+        """This tally, or if it has a carry, a copy with that added to the scatter."""
+        if self.carry is None:
+            return self
+        cdef Tally other = self.copy()
+        solvers.fold_carry(&other.moments, doubles(other.carry))
+        other.carry, other.deferred, other.product_error = None, 0, _rounded_again(self.product_error)
+        return other
+
+    cdef _become(self, Tally other):
+        self.data, self.moments, self.product_error = other.data, other.moments, other.product_error
+        self.carry, self.deferred = other.carry, other.deferred
 
     def take(self, columns):
         """A copy with the columns in this order."""
         cdef Tally other = self.copy()
         for part in ("anchor", "remainder", "scale", "rounded"):
             getattr(other, part)[:] = getattr(self, part)[columns]
-        other.scatter[:] = (np.triu(self.scatter) + np.triu(self.scatter, 1).T)[np.ix_(columns, columns)]
+        for matrix in [other.scatter] + ([] if other.carry is None else [other.carry[1:].reshape(self.d, self.d)]):
+            matrix[:] = (np.triu(matrix) + np.triu(matrix, 1).T)[np.ix_(columns, columns)]
         return other
 
     @property
@@ -102,20 +134,44 @@ cdef class Tally:
         entries = self.data[1 + 4 * self.moments.d :]
         return entries if self.moments.diagonal else entries.reshape(self.moments.d, self.moments.d)
 
-    cpdef merge(self, Tally other, double decay=1):
-        """Multiply the weights so far by `decay` and add the other's rows, in place. Returns self."""
+    cpdef merge(self, Tally other, double halflives=0, bint defer=False):
+        """Age the weights so far by `halflives` and add the other's rows, in place. Returns self.
+
+        `defer` is quicker in a long chain, but the scatter may then be read only through `whole`.
+        """
         if other.moments.d != self.moments.d or other.moments.diagonal != self.moments.diagonal:
             raise ValueError(f"cannot merge moments of {other.moments.d} and {self.moments.d} columns")
-        if other is self:
-            other = self.copy()
+        cdef Tally heavier
+        cdef bint is_long = other.carry is not None or _needs_carry(other.product_error, 0)
+        if is_long and halflives == 0 and other.moments.weight[0] > self.moments.weight[0]:
+            heavier = other.copy()  # only the target keeps its carry
+            heavier._merge(self.whole(), 0, defer)
+            self._become(heavier)
+        else:
+            self._merge((<Tally>other.copy() if other is self else other).whole(), halflives, defer)
+        return self
+
+    cdef _merge(self, Tally other, double halflives, bint defer):
         cdef MergeJob job
-        job.target, job.source, job.decay = self.moments, other.moments, decay
+        job.decay, job.loss = (exp2(-halflives), faded_share(halflives)) if halflives else (1.0, 0.0)
+        cdef Tally target = self
+        cdef cnp.ndarray carry = self.carry
+        cdef cnp.npy_intp size = carry_size(self.moments.d, self.moments.diagonal)
+        if job.loss * PLAIN_MERGES >= 1:
+            target, carry = self.whole(), None
+        elif carry is None and _needs_carry(self.product_error, job.loss):
+            carry = new_array(1, &size, False, True)
+        job.target, job.source, job.carry = target.moments, other.moments, NULL if carry is None else doubles(carry)
+        job.fold = not defer or self.deferred == DEFERRED_MERGES
         if call(solvers.merge, &job, 0) != OK:
             raise_out_of_range()
-        cdef double inherited = max(self.product_error * decay, other.product_error)
-        if other.moments.weight[0] > 0:  # each merge rounds once more, and over a long stream that adds up
-            self.product_error = sqrt(inherited * inherited + DBL_EPSILON * DBL_EPSILON)
-        return self
+        if target is not self:
+            self._become(target)
+        self.carry, self.deferred = carry, 0 if carry is None or job.fold else self.deferred + 1
+        if other.moments.weight[0] > 0:
+            self.product_error = max(self.product_error * job.decay, other.product_error)
+            if carry is None:
+                self.product_error = _rounded_again(self.product_error)
 
     def divisor(self, double ddof, bint weighted):
         if not enough_rows(self.moments.weight[0], ddof):

@@ -19,7 +19,7 @@ cdef int rows_moments(const Table* table, Span rows, Column weights, Moments mom
     cdef size_t used = arena.used
     job.table, job.weights, job.rows, job.moments = table[0], weights, rows, moments
     job.left = job.right = span(0, table.cols)
-    cdef int status = scatter(&job, arena)
+    cdef int status = long_scatter(&job, arena)
     if status != NEEDS_WORKSPACE:
         arena.used = used
     return status

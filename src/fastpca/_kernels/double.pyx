@@ -2,7 +2,9 @@
 
 include "dense.pxi"
 include "merge.pxi"
+include "long_scatter.pxi"
 include "units.pxi"
+include "noise.pxi"
 include "squares.pxi"
 include "matrix.pxi"
 include "axes.pxi"
@@ -26,6 +28,8 @@ include "pca_stack.pxi"
 include "rolling.pxi"
 include "sparse.pxi"
 
+_dense.scatter = <Kernel>long_scatter
+
 cdef SolverKernels _solvers
 _solvers.merge = <Kernel>merge
 _solvers.eigen = <Kernel>eigen
@@ -38,6 +42,7 @@ _solvers.sparse_scatter = <Kernel>sparse_scatter
 _solvers.sparse_product = <Kernel>sparse_product
 _solvers.sparse_transposed_product = <Kernel>sparse_transposed_product
 _solvers.sparse_both_products = <Kernel>sparse_both_products
+_solvers.fold_carry = fold_carry
 _solvers.choose_units = choose_units
 _solvers.write_matrix = write_matrix
 _solvers.read_symmetric = read_symmetric
@@ -45,4 +50,5 @@ _solvers.write_eigenpairs = write_eigenpairs
 _solvers.accurate_enough = accurate_enough
 _solvers.orient = orient
 _solvers.noise_variance = noise_variance
+_solvers.judge_variance = judge_variance
 solvers = PyCapsule_New(&_solvers, NULL, NULL)

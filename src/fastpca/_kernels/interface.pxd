@@ -4,6 +4,7 @@
 # NEEDS_WORKSPACE, with the bytes it wants in `arena.used`, if that was too small.
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport M_LN2, expm1
 
 
 cdef enum Status:
@@ -47,6 +48,8 @@ cdef enum:
     SOLVER_ULPS = 4  # error of an eigenvalue from a tridiagonal solver, in eps * the largest
     LANE_ORDER = 64  # above this, a stack is solved one matrix at a time, which needs less cache
     PRODUCT_ULPS = 32  # error of a float64 scatter entry, in eps * sqrt(S_ii * S_jj); reached on repeated rows
+    FEW_VALUES_ULPS = 128  # added for a whole axis: equal terms round the same way all through a block of 256 rows
+    PLAIN_MERGES = 256  # the roundings of this many add up to about PRODUCT_ULPS at worst; more need a carry
 
 ctypedef int (*Task)(void* plan, Py_ssize_t index) noexcept nogil
 
@@ -116,6 +119,9 @@ cdef struct ProductJob:
 cdef struct MergeJob:
     Moments target, source
     double decay  # applied to the target's weights first
+    double* carry  # NULL, or `carry_size` doubles: what is still to be added to the target's weight and scatter
+    double loss  # 1 - decay to full precision, and well under 1; needed only with a carry
+    bint fold  # leave in the carry only what the target's entries cannot hold
 
 # How the columns are put in the units a solver works in: multiplied by `factor`.
 cdef struct Units:
@@ -125,6 +131,19 @@ cdef struct Units:
     double* variance
     double* floor  # the variance that rounding the column's values could cause
     int exponent  # a standard deviation in solver units, times 2 ** exponent, is one in the model's
+
+# What rounding may have added to the variances of one model; see noise.pxi.
+cdef struct NoiseRule:
+    const Units* units
+    Py_ssize_t d
+    double own, shared, error
+    const double* matrix  # the covariance in those units, or NULL until it is asked for
+    double largest, group  # 0 at first
+
+cdef enum Verdict:
+    REAL
+    NOISE
+    NEEDS_MATRIX
 
 cdef struct EigenJob:
     Py_ssize_t order, count
@@ -203,6 +222,7 @@ cdef struct SolverKernels:
     Kernel merge, eigen
     Kernel eigen_stack, covariance_stack, pca_stack, rolling
     Kernel sparse_sums, sparse_scatter, sparse_product, sparse_transposed_product, sparse_both_products
+    void (*fold_carry)(const Moments*, double* carry) noexcept nogil
     void (*choose_units)(const Moments*, Units*) noexcept nogil
     int (*write_matrix)(const Moments*, const Units*, bint correlation, char* out, bint single) noexcept nogil
     int (*read_symmetric)(const Table*, int triangle, double* matrix) noexcept nogil
@@ -210,6 +230,7 @@ cdef struct SolverKernels:
     bint (*accurate_enough)(const EigenJob*) noexcept nogil
     void (*orient)(double* axis, Py_ssize_t d, double eps) noexcept nogil
     double (*noise_variance)(const double* axis, const Units*, Py_ssize_t d, double products) noexcept nogil
+    Verdict (*judge_variance)(NoiseRule*, double variance, const double* axis) noexcept nogil
 
 
 cdef inline Py_ssize_t kind_size(int kind) noexcept nogil:
@@ -266,10 +287,24 @@ cdef inline bint enough_rows(double weight, double ddof) noexcept nogil:
     return weight > 0 if ddof == 0 else weight >= (ddof + 1) * (1 - 1e-6)
 
 
+cdef inline double faded_share(double halflives) noexcept nogil:
+    return -expm1(-M_LN2 * halflives)
+
+
 cdef inline double fading_divisor(double weight, double squared_weights) noexcept nogil:
     """The unbiased divisor for exponential weights, as in pandas; 0 for a single row, which leaves only rounding."""
     cdef double divisor = weight - squared_weights / weight
     return divisor if divisor > 1e-13 * weight else 0
+
+
+cdef inline double own_noise(double product_error) noexcept nogil:
+    """The share of an axis' column variances that one pass may leave along it."""
+    return product_error + FEW_VALUES_ULPS * DBL_EPSILON
+
+
+cdef inline double shared_noise(double product_error) noexcept nogil:
+    """The same, for each of a group of columns that move together."""
+    return 2 * product_error
 
 
 cdef inline Table strided_table(
@@ -310,6 +345,10 @@ cdef inline Table item_table(const Stack* stack, Py_ssize_t item) noexcept nogil
 
 cdef inline Py_ssize_t moments_size(Py_ssize_t d, bint diagonal) noexcept nogil:
     return 1 + 4 * d + (d if diagonal else d * d)
+
+
+cdef inline Py_ssize_t carry_size(Py_ssize_t d, bint diagonal) noexcept nogil:
+    return 1 + (d if diagonal else d * d)
 
 
 cdef inline Moments moments_at(double* data, Py_ssize_t d, bint diagonal) noexcept nogil:

@@ -3,6 +3,9 @@
 #     scatter = scatter_a + scatter_b + (w_a * w_b / w) * gap @ gap.T,    gap = mean_b - mean_a
 #
 # Means are held in two parts, so the gap keeps its digits at any offset.
+#
+# Every merge rounds the target's entries, and in a long chain of them that adds up. There the new terms go to a carry,
+# which is small beside the target, and folding it in keeps the rounding error as the next carry (Kahan, 1965).
 
 cdef inline double diagonal_entry(const Moments* moments, Py_ssize_t c) noexcept nogil:
     return moments.scatter[c if moments.diagonal else c * (moments.d + 1)]
@@ -16,13 +19,42 @@ cdef inline int _spread_exponent(double squares, double scale) noexcept nogil:
     return exponent_of(squares) // 2 - exponent_of(scale) if squares > 0 else -4096
 
 
+cdef inline double _target_squares(const MergeJob* job, Py_ssize_t c) noexcept nogil:
+    cdef Py_ssize_t place = c if job.target.diagonal else c * (job.target.d + 1)
+    return job.target.scatter[place] + (0 if job.carry == NULL else job.carry[1 + place])
+
+
 cdef double _merged_scale(const MergeJob* job, Py_ssize_t c, double gap, double reach) noexcept nogil:
     cdef int exponent = max(
-        _spread_exponent(diagonal_entry(&job.target, c) * job.decay, job.target.scale[c]),
+        _spread_exponent(_target_squares(job, c) * job.decay, job.target.scale[c]),
         _spread_exponent(diagonal_entry(&job.source, c), job.source.scale[c]),
         exponent_of(gap) + exponent_of(reach) if gap != 0 else -4096,
     )
     return 1 if exponent == -4096 or SMALLEST_SAFE < exponent < LARGEST_SAFE else power_of_two(-exponent)
+
+
+cdef void _prepare_carry(const MergeJob* job, const double* rescaling, bint plain) noexcept nogil:
+    """Rescale the target's scatter, which is exact, and leave its decay to the carry, which is decayed next."""
+    cdef Py_ssize_t i, j, d = job.target.d, step = 0 if job.target.diagonal else d
+    cdef double share = job.loss / job.decay
+    cdef double* row
+    cdef double* carried
+    for i in range(d):
+        row, carried = job.target.scatter + i * step, job.carry + 1 + i * step
+        for j in range(i, d if step else i + 1):
+            carried[j] -= row[j] * share
+            if not plain:
+                row[j] = row[j] * rescaling[i] * rescaling[j]
+
+
+cdef void fold_carry(const Moments* moments, double* carry) noexcept nogil:
+    cdef Py_ssize_t i, j, d = moments.d, step = 0 if moments.diagonal else d
+    cdef double* row
+    cdef double* carried
+    for i in range(d):
+        row, carried = moments.scatter + i * step, carry + 1 + i * step
+        for j in range(i, d if step else i + 1):
+            two_sum(row[j], carried[j], &row[j], &carried[j])
 
 
 cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
@@ -37,6 +69,8 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
     cdef double weight_a = a.weight[0] * job.decay, weight_b = b.weight[0], weight = weight_a + weight_b
     if weight_a == 0:
         copy_moments(&a, &b)
+        if job.carry != NULL:
+            memset(job.carry, 0, carry_size(d, a.diagonal) * sizeof(double))
         return OK
     if weight_b == 0:
         b = a  # only the decay is left to apply; b's other fields are not set
@@ -56,24 +90,31 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
     for i in range(d):
         two_sum(base.anchor[i], base.remainder[i] + gaps[i] * share, &a.anchor[i], &a.remainder[i])
         a.rounded[i] = max(a.rounded[i], b.rounded[i])
-        squares = diagonal_entry(&a, i) * job.decay + diagonal_entry(&b, i) + (gaps[i] * reach) * (gaps[i] * reach)
+        squares = _target_squares(job, i) * job.decay + diagonal_entry(&b, i) + (gaps[i] * reach) * (gaps[i] * reach)
         scale = from_a[i] = from_b[i] = 1
         if a.scale[i] != 1 or b.scale[i] != 1 or not smallest < squares < largest:
             job.source = b
             scale = _merged_scale(job, i, gaps[i], reach)
-            from_a[i] = scale / a.scale[i] if diagonal_entry(&a, i) > 0 else 1
+            from_a[i] = scale / a.scale[i] if _target_squares(job, i) > 0 else 1
             from_b[i] = scale / b.scale[i] if diagonal_entry(&b, i) > 0 else 1
             plain = plain and from_a[i] == 1 and from_b[i] == 1
             a.scale[i] = scale
         gaps[i] = gaps[i] * scale * reach
-    a.weight[0] = weight
+    cdef double* sums = a.scatter
+    if job.carry == NULL:
+        a.weight[0] = weight
+    else:
+        two_sum(a.weight[0], job.carry[0] * job.decay + (weight_b - a.weight[0] * job.loss), a.weight, job.carry)
+        sums = job.carry + 1
+        if job.loss != 0 or not plain:
+            _prepare_carry(job, from_a, plain)
 
     cdef Py_ssize_t step = 0 if a.diagonal else d
     cdef double decay = job.decay, gap, kept = 1 if weight_b > 0 else 0
     cdef double* row
     cdef const double* other
     for i in range(d):
-        row, other, gap = a.scatter + i * step, b.scatter + i * step, gaps[i]
+        row, other, gap = sums + i * step, b.scatter + i * step, gaps[i]
         if plain and not a.diagonal and kept:
             # Whole vectors from the row's end; those that spill below the diagonal do no harm. The gap's term goes in
             # first: it differs each time, so the batches of data with few distinct values do not all round alike.
@@ -89,4 +130,6 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
                     row[j] * (from_a[i] * fading) * (from_a[j] * fading)
                     + (kept * other[j] * from_b[i] * from_b[j] + gaps[j] * gap)
                 )
+    if job.carry != NULL and job.fold:
+        fold_carry(&a, job.carry)
     return OK

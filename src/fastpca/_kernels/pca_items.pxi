@@ -1,6 +1,6 @@
 # From the moments of consecutive items to their PCAs. Items wait in a queue until they fill a batch.
 #
-# Variances that one pass cannot tell from zero become zero and go last.
+# Variances that one pass cannot tell from zero (noise.pxi) become zero and go last.
 
 # An item's covariance in solver units. A divisor that is not positive marks bad or too few rows.
 cdef struct Pending:
@@ -22,39 +22,12 @@ cdef struct Queue:
     BatchResults lanes
 
 
-cdef enum:
-    OWN_ULPS = 5 * PRODUCT_ULPS  # the worst that one sum leaves of an axis' column variances
-    SHARED_ULPS = 2 * PRODUCT_ULPS  # the same, for each of a group of columns that move together and round alike
+cdef inline double _own_noise() noexcept nogil:
+    return own_noise(PRODUCT_ULPS * DBL_EPSILON)
 
 
-cdef double _largest_group(const EigenJob* problem, const Units* units) noexcept nogil:
-    """How many columns move with one: the largest sum of its squared correlations."""
-    cdef Py_ssize_t i, j, d = problem.order
-    cdef double entry, group, largest = 1
-    for i in range(d):
-        group = 0
-        for j in range(d if units.variance[i] > 0 else 0):
-            entry = problem.matrix[i * d + j]
-            group += (entry / units.variance[i]) * (entry / units.variance[j]) if units.variance[j] > 0 else 0
-        largest = max(largest, group)
-    return largest
-
-
-cdef bint _is_noise(const EigenJob* problem, const Units* units, Py_ssize_t i, double* group) noexcept nogil:
-    """The rule of `_settle` in _solvers/covariance.py. `group` is 0 until it is first needed."""
-    cdef Py_ssize_t d = problem.order
-    cdef const double* axis = problem.axes + i * d
-    cdef double variance = problem.values[i], shared = SHARED_ULPS * DBL_EPSILON
-    if variance <= noise_variance(axis, units, d, OWN_ULPS * DBL_EPSILON) + problem.error:
-        return True
-    if variance > shared * problem.values[0]:
-        return False
-    if variance > noise_variance(axis, units, d, 2 * d):
-        return True  # more than its columns hold, so they are constant and it is the solver's
-    if variance > noise_variance(axis, units, d, shared * d):
-        return False
-    group[0] = group[0] or _largest_group(problem, units)
-    return variance <= noise_variance(axis, units, d, shared * group[0])
+cdef inline double _shared_noise() noexcept nogil:
+    return shared_noise(PRODUCT_ULPS * DBL_EPSILON)
 
 
 cdef inline double _order_key(double variance, bint is_noise) noexcept nogil:
@@ -66,9 +39,9 @@ cdef int _solve_and_weigh(EigenJob* problem, const Units* units, double* keys, A
     cdef size_t used = arena.used
     cdef int status = eigen(problem, arena)
     cdef Py_ssize_t i, d = problem.order
-    cdef double group = 0
+    cdef NoiseRule rule = NoiseRule(units, d, _own_noise(), _shared_noise(), problem.error, problem.matrix, 0, 0)
     for i in range(problem.count if status == OK else 0):
-        keys[i] = _order_key(problem.values[i], _is_noise(problem, units, i, &group))
+        keys[i] = _order_key(problem.values[i], judge_variance(&rule, problem.values[i], problem.axes + i * d) == NOISE)
         if keys[i] < 0 and problem.count < d:
             # In mixed units, a smaller variance that was not asked for may be real.
             problem.count, arena.used = d, used
@@ -134,7 +107,7 @@ cdef inline void _weigh_group(Py_ssize_t d, BatchResults* lanes, int g, vec tota
             noise = noise + entry * entry * lanes.floors[c * GROUPS + g]
         counts = greater(variance, noise)
         if d > 3:  # a smaller group leaves about what one column may
-            doubted = doubted | (counts & greater(noise * splat(<double>(d * SHARED_ULPS) / OWN_ULPS), variance))
+            doubted = doubted | (counts & greater(noise * splat(d * (_shared_noise() / _own_noise())), variance))
         entry = variance * share
         lanes.ratios[i * GROUPS + g] = keep(counts, choose(greater(entry, splat(1)), splat(1), entry))
         batch.values[i * GROUPS + g] = variance = keep(counts, variance * lanes.unit[g] * lanes.unit[g])
@@ -157,7 +130,7 @@ cdef inline void _weigh_batch(Py_ssize_t d, BatchResults* lanes) noexcept nogil:
         for c in range(d):
             variance = lanes.batch.matrix[c * (d + 1) * GROUPS + g]
             totals[g] = totals[g] + variance
-            floor = lanes.floors[c * GROUPS + g] + variance * splat(OWN_ULPS * DBL_EPSILON)
+            floor = lanes.floors[c * GROUPS + g] + variance * splat(_own_noise())
             lanes.floors[c * GROUPS + g] = floor
             lower = greater(variance, splat(0)) & greater(least_floors[g], floor)
             least_floors[g] = choose(lower, floor, least_floors[g])

@@ -13,10 +13,21 @@ cdef struct Roller:
     Arena* arena
     Moments fresh
     Queue queue
+    double* carries  # for two chains of merges at once
     int status  # of the first failure; later steps do nothing
 
 
-cdef void _merge_into(Roller* roller, Moments target, Moments source, double decay) noexcept nogil:
+cdef inline double* _start_chain(const Roller* roller, int slot, double merges) noexcept nogil:
+    """The carry for a chain of about this many merges, or NULL if it needs none."""
+    cdef Py_ssize_t size = carry_size(roller.fresh.d, False)
+    if merges <= PLAIN_MERGES:
+        return NULL
+    return <double*>memset(roller.carries + slot * size, 0, size * sizeof(double))
+
+
+cdef void _merge_into(
+    Roller* roller, Moments target, Moments source, double* carry, double decay, double loss
+) noexcept nogil:
     cdef MergeJob job
     cdef size_t used = roller.arena.used
     if roller.status != OK or (source.weight[0] == 0 and decay == 1):
@@ -25,6 +36,7 @@ cdef void _merge_into(Roller* roller, Moments target, Moments source, double dec
         target.weight[0] = NAN
         return
     job.target, job.source, job.decay = target, source, decay
+    job.carry, job.loss, job.fold = carry, loss, True
     roller.status = merge(&job, roller.arena)
     if roller.status == OK:
         roller.arena.used = used
@@ -38,9 +50,9 @@ cdef void _read_rows(Roller* roller, Span rows, Column weights) noexcept nogil:
         roller.fresh.weight[0] = NAN
 
 
-cdef void _add_rows(Roller* roller, Moments target, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef void _add_rows(Roller* roller, Moments target, double* carry, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     _read_rows(roller, span(start, count), no_weights())
-    _merge_into(roller, target, roller.fresh, 1)
+    _merge_into(roller, target, roller.fresh, carry, 1, 0)
 
 
 cdef void _write_item(Roller* roller, Py_ssize_t item, Moments moments, double divisor) noexcept nogil:
@@ -59,6 +71,8 @@ cdef void _roll_group(Roller* roller, Span items, Py_ssize_t run, double* storag
     cdef Py_ssize_t step = roller.job.window.step, length = roller.job.window.length, last = items.count - 1
     cdef Py_ssize_t i, r, stop, runs = last // run + 1, origin = items.start * step
     cdef Moments head = _stored(roller, storage, 0), tail, later
+    cdef double* tail_carry = _start_chain(roller, 0, runs)
+    cdef double* head_carry = _start_chain(roller, 1, items.count)
     # Checkpoint r is the tail of the last window in run r.
     for r in range(runs - 1, -1, -1):
         tail = _stored(roller, storage, 1 + run + r)
@@ -67,24 +81,25 @@ cdef void _roll_group(Roller* roller, Span items, Py_ssize_t run, double* storag
             later = _stored(roller, storage, 2 + run + r)
             copy_moments(&tail, &later)
             i = (r + 1) * run - 1
-            _add_rows(roller, tail, origin + i * step, (min(i + run, last) - i) * step)
+            _add_rows(roller, tail, tail_carry, origin + i * step, (min(i + run, last) - i) * step)
 
     head.weight[0] = 0
-    _add_rows(roller, head, origin + last * step, length - last * step)
+    _add_rows(roller, head, head_carry, origin + last * step, length - last * step)
     for r in range(runs):
         stop = min(run, items.count - r * run)
         later = _stored(roller, storage, 1 + run + r)
+        tail_carry = _start_chain(roller, 0, stop)
         for i in range(stop - 1, -1, -1):
             tail = _stored(roller, storage, 1 + i)
             copy_moments(&tail, &later)
             if i < stop - 1:
-                _add_rows(roller, tail, origin + (r * run + i) * step, step)
+                _add_rows(roller, tail, tail_carry, origin + (r * run + i) * step, step)
             later = tail
         for i in range(r * run, r * run + stop):
             if i > 0:
-                _add_rows(roller, head, origin + (i - 1) * step + length, step)
+                _add_rows(roller, head, head_carry, origin + (i - 1) * step + length, step)
             tail = _stored(roller, storage, 1 + i - r * run)
-            _merge_into(roller, tail, head, 1)
+            _merge_into(roller, tail, head, NULL, 1, 0)
             _write_item(roller, items.start + i, tail, tail.weight[0] - 1)
 
 
@@ -100,7 +115,7 @@ cdef void _roll_windows(Roller* roller) noexcept nogil:
         items = next_block(job.items, items)
 
 
-cdef void _fade_in(Roller* roller, double* state, Span rows, const double* weights_end) noexcept nogil:
+cdef void _fade_in(Roller* roller, double* state, double* carry, Span rows, const double* weights_end) noexcept nogil:
     """Age the state by these rows and add them. A bad row ages it too, and is left out."""
     cdef Column weights = no_weights()
     cdef Py_ssize_t r
@@ -110,7 +125,7 @@ cdef void _fade_in(Roller* roller, double* state, Span rows, const double* weigh
         return
     if isnan(roller.fresh.weight[0]) and rows.count > 1:
         for r in range(rows.count):
-            _fade_in(roller, state, span(rows.start + r, 1), weights_end)
+            _fade_in(roller, state, carry, span(rows.start + r, 1), weights_end)
         return
     cdef double decay = weights_end[-1 - rows.count]
     state[1] *= decay * decay
@@ -119,7 +134,8 @@ cdef void _fade_in(Roller* roller, double* state, Span rows, const double* weigh
     else:
         for r in range(rows.count):
             state[1] += weights_end[-1 - r] * weights_end[-1 - r]
-    _merge_into(roller, moments_at(state + 2, roller.fresh.d, False), roller.fresh, decay)
+    cdef double loss = 0 if carry == NULL else faded_share(rows.count / roller.job.window.halflife)
+    _merge_into(roller, moments_at(state + 2, roller.fresh.d, False), roller.fresh, carry, decay, loss)
 
 
 cdef void _roll_fading(Roller* roller) noexcept nogil:
@@ -131,6 +147,7 @@ cdef void _roll_fading(Roller* roller) noexcept nogil:
         roller.status = NEEDS_WORKSPACE
         return
     cdef Moments moments = moments_at(state + 2, roller.fresh.d, False)
+    cdef double* carry = _start_chain(roller, 0, job.window.halflife / min(job.window.step, <Py_ssize_t>FADING_ROWS))
     cdef double weights[FADING_ROWS + 1]
     for age in range(FADING_ROWS + 1):
         # Never zero, which would hide a bad row.
@@ -139,7 +156,7 @@ cdef void _roll_fading(Roller* roller) noexcept nogil:
     for item in range(job.items.start, job.items.start + job.items.count):
         while state[0] <= item * job.window.step:
             count = min(item * job.window.step + 1 - <Py_ssize_t>state[0], <Py_ssize_t>FADING_ROWS)
-            _fade_in(roller, state, span(<Py_ssize_t>state[0], count), weights + FADING_ROWS + 1)
+            _fade_in(roller, state, carry, span(<Py_ssize_t>state[0], count), weights + FADING_ROWS + 1)
             state[0] += count
         _write_item(roller, item, moments, fading_divisor(moments.weight[0], state[1]))
     if roller.status == OK:
@@ -150,6 +167,7 @@ cdef int rolling(StackJob* job, Arena* arena) noexcept nogil:
     cdef Roller roller
     roller.job, roller.arena, roller.status = job, arena, OK
     roller.fresh = take_moments(arena, job.stack.item.cols)
+    roller.carries = take_doubles(arena, 2 * carry_size(job.stack.item.cols, False))
     take_queue(&roller.queue, arena, job, job.across_lanes)
     if job.window.length:
         _roll_windows(&roller)

@@ -1,4 +1,4 @@
-# From moments to the matrix a solver works on, and the rule for what counts as zero.
+# From moments to the matrix a solver works on, and how finely each column is known.
 #
 # A direction v is rounding noise when its standard deviation is under NOISE_ULPS * eps * |v * rms|, with rms
 # each column's root mean square before centring (after, for integers). No threshold is absolute.
@@ -52,16 +52,3 @@ cdef void choose_units(const Moments* moments, Units* units) noexcept nogil:
         store_first(units.factor + c, factor, count)
         store_first(units.variance + c, (spread * factor) * (spread * factor), count)
         store_first(units.floor + c, (level * factor) * (level * factor), count)
-
-
-cdef double noise_variance(const double* axis, const Units* units, Py_ssize_t d, double products) noexcept nogil:
-    """The variance along `axis` that the data's rounding explains, plus `products` of the columns' variances."""
-    cdef Py_ssize_t c, whole = d // LANES * LANES
-    cdef vec sums = splat(0), entries
-    for c from 0 <= c < whole by LANES:
-        entries = load(axis + c)
-        sums = sums + entries * entries * (load(units.floor + c) + load(units.variance + c) * splat(products))
-    cdef double total = lane_sum(sums)
-    for c in range(whole, d):
-        total += axis[c] * axis[c] * (units.floor[c] + units.variance[c] * products)
-    return total

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastpca._core.eigen import eigenpairs
-from fastpca._core.spectrum import first_unresolved, rest_is_resolved, settle
+from fastpca._core.spectrum import first_unresolved, rest_is_resolved, settle, settle_one_pass
 from fastpca._core.tally import Scaling
 from fastpca._solvers import svd
 from fastpca._solvers.counting import conclude, most_components, must_be_resolved
@@ -13,7 +13,6 @@ from fastpca._solvers.problem import EPS, Settings, Solution, scale_rows, scores
 from fastpca._solvers.refinement import refine
 from fastpca._sources import Source
 
-_FEW_VALUES_ULPS = 128  # equal terms round the same way all through a block of 256 rows
 _SHARED_SCORES_NOISE = 16 * EPS**2  # a second pass over correlated columns leaves up to an eighth of this
 _TAIL_MARGIN = 30  # variances this close to being unresolved are measured again too
 
@@ -47,34 +46,13 @@ def _leading_pairs(
     return live_eigenpairs(scaling, matrix, len(matrix), may_refine)
 
 
-def _settle(scaling: Scaling, values: np.ndarray, axes: np.ndarray, own: float, shared: float, error: float) -> None:
-    """`settle`, where rounding leaves `own` of an axis' column variances, or `shared` of them for each of a group.
-
-    Columns that move together round alike, so their errors add up. The size of the largest such group is a lower
-    bound on the norm of the correlations. With the cap at the first variance, no digit that is promised is lost.
-    """
-    rank = settle(scaling, values, axes, own, error)
-    if not rank or values[rank - 1] > shared * values[0]:
-        return
-    found, live = values[:rank], axes[:rank]
-    widths = np.einsum("ij,ij,j->i", live, live, scaling.variance)
-    if (found > shared * scaling.tally.d * widths).all():
-        return
-    spreads = np.sqrt(np.where(scaling.variance > 0, scaling.variance, 1))
-    correlations = scaling.matrix() / spreads / spreads[:, None]
-    group = np.einsum("ij,ij->i", correlations, correlations).max()
-    found[found <= shared * np.minimum(group * widths, values[0])] = 0
-    settle(scaling, values, axes, own, error)
-
-
 def solve_moments(scaling: Scaling, settings: Settings, rows: float) -> Solution:
     """With no second pass, what the matrix cannot tell from zero is zero."""
     most = most_components(settings, rows, scaling.tally.d)
     values, axes, error = _leading_pairs(scaling, settings, most, may_refine=False)
     if rows < len(values) + 1:
         values[int(rows) - settings.center :] = 0
-    product_error = scaling.tally.product_error
-    _settle(scaling, values, axes, product_error + _FEW_VALUES_ULPS * EPS, 2 * product_error, error)
+    settle_one_pass(scaling, values, axes, error)
     return conclude(settings, scaling, values, axes, most, "covariance", scaling.tally.d)
 
 
@@ -102,7 +80,7 @@ def solve(source: Source, settings: Settings, allow_single: bool = True) -> Solu
         product_error, error = scores_noise(d), 0.0
     if possible < len(values):
         values[possible:] = 0
-    _settle(scaling, values, axes, product_error, _SHARED_SCORES_NOISE, error)
+    settle(scaling, values, axes, product_error, error, _SHARED_SCORES_NOISE)
     return conclude(settings, scaling, values, axes, most, "covariance", possible)
 
 
