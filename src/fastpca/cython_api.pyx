@@ -7,7 +7,7 @@ cimport fastpca._kernels.interface as kernel
 from fastpca._core.dispatch cimport double_kernels, single_kernels, solvers
 from fastpca._core.products cimport plain_job
 from fastpca._kernels.interface cimport (
-    F32, F64, Arena, ProductJob, ScatterJob, StackJob, Table, Units, enough_rows, kind_size, moments_at, moments_size,
+    F32, F64, Arena, MatrixJob, ProductJob, ScatterJob, StackJob, Table, Units, enough_rows, kind_size, moments_at, moments_size,
     no_weights, span, strided_table, take, transposed,
 )
 
@@ -71,7 +71,8 @@ cdef int _covariance(Table x, const void* weights, double ddof, double* mean, vo
         mean[c] = job.moments.anchor[c] + job.moments.remainder[c]
     cdef Units units
     units.center, units.divisor, units.factor = True, job.moments.weight[0] - ddof, NULL
-    return _public(solvers.write_matrix(&job.moments, &units, False, <char*>out, x.kind == F32))
+    cdef MatrixJob matrix = MatrixJob(&job.moments, &units, False, <char*>out, x.kind == F32)
+    return _public(solvers.write_matrix(&matrix, &arena))
 
 
 cdef int _solve(Table a, Py_ssize_t k, void* values, void* vectors, Arena* arena) noexcept nogil:

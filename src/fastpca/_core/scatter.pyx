@@ -119,8 +119,6 @@ cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
     for i in range(plan.layout.parts):
         tally = new_tally(d, diagonal)
         plan.parts[i] = tally.moments
-        if plan.layout.bands > 1 and not diagonal:
-            _clear_below_blocks(tally, plan.layout.bands)
         tallies.append(tally)
     if spread(_scatter_task, &plan, plan.layout.tasks, plan.layout.nanoseconds) != OK:
         return None
@@ -128,15 +126,6 @@ cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
     for i in range(1, plan.layout.parts):
         tally.merge(tallies[i])
     return tally
-
-
-cdef _clear_below_blocks(Tally tally, Py_ssize_t bands):
-    """Merging reads a little left of the diagonal, where no task writes."""
-    cdef Span band
-    scatter = tally.scatter
-    for i in range(1, bands):
-        band = share(tally.moments.d, bands, i, BAND_MULTIPLE)
-        scatter[band.start : band.start + 8, band.start - 8 : band.start] = 0
 
 
 cdef bint _weights_suit_single(cnp.ndarray weights) except -1:

@@ -11,8 +11,8 @@ from libc.string cimport memcpy
 from fastpca._core.dispatch cimport call, solvers
 from fastpca._core.tables cimport doubles, new_array, new_matrix
 from fastpca._kernels.interface cimport (
-    OK, PLAIN_MERGES, PRODUCT_ULPS, MergeJob, carry_size, enough_rows, faded_share, fading_divisor, moments_at,
-    moments_size,
+    OK, PLAIN_MERGES, PRODUCT_ULPS, MatrixJob, MergeJob, carry_size, enough_rows, faded_share, fading_divisor,
+    moments_at, moments_size,
 )
 
 cnp.import_array()
@@ -32,6 +32,11 @@ cdef Tally new_tally(Py_ssize_t d, bint diagonal):
     tally.moments.weight[0] = 0
     tally.product_error = PRODUCT_ULPS * DBL_EPSILON
     return tally
+
+
+cdef int _write(const Moments* moments, const Units* units, bint correlation, cnp.ndarray out, bint single) except -1:
+    cdef MatrixJob job = MatrixJob(moments, units, correlation, cnp.PyArray_BYTES(out), single)
+    return call(solvers.write_matrix, &job, 0.4 * moments.d * moments.d)
 
 
 def _restore(Py_ssize_t d, bint diagonal, data, double product_error, carry=None, int deferred=0):
@@ -73,7 +78,10 @@ cdef class Tally:
         return tally
 
     def __reduce__(self):
-        return _restore, (self.d, self.moments.diagonal, self.data, self.product_error, self.carry, self.deferred)
+        cdef Tally clean = self.copy()
+        if not self.moments.diagonal:
+            clean.scatter[:] = np.triu(self.scatter)  # below it is memory that was never written
+        return _restore, (self.d, self.moments.diagonal, clean.data, self.product_error, self.carry, self.deferred)
 
     def copy(self):
         return _restore(self.moments.d, self.moments.diagonal, self.data, self.product_error, self.carry, self.deferred)
@@ -186,14 +194,14 @@ cdef class Tally:
         cdef Units units
         units.center, units.divisor, units.factor = True, divisor, NULL
         cdef cnp.ndarray out = self._new_matrix(single, last_use)
-        if solvers.write_matrix(&self.moments, &units, False, cnp.PyArray_BYTES(out), single) != OK:
+        if _write(&self.moments, &units, False, out, single) != OK:
             warn_overflow("covariance")
         return out
 
     def correlation(self, bint single, bint last_use=False):
         cdef Scaling scaling = Scaling(self, self.moments.weight[0], single, True, True)
         cdef cnp.ndarray out = self._new_matrix(single, last_use)
-        solvers.write_matrix(&self.moments, &scaling.units, True, cnp.PyArray_BYTES(out), single)
+        _write(&self.moments, &scaling.units, True, out, single)
         return out
 
 
@@ -266,5 +274,5 @@ cdef class Scaling:
         if self.tally.moments.diagonal:
             raise ValueError("these moments hold only variances")
         cdef cnp.ndarray out = new_matrix(self.tally.moments.d, self.tally.moments.d)
-        solvers.write_matrix(&self.tally.moments, &self.units, False, cnp.PyArray_BYTES(out), False)
+        _write(&self.tally.moments, &self.units, False, out, False)
         return out

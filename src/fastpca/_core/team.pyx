@@ -24,6 +24,9 @@ cdef extern from "<sched.h>" nogil:
 cdef extern from "pythread.h" nogil:
     unsigned long PyThread_get_thread_ident()
 
+cdef extern from "simd.h" nogil:
+    void relax()
+
 cdef extern from * nogil:
     Py_ssize_t fetch_and_add "__sync_fetch_and_add"(Py_ssize_t* place, Py_ssize_t amount)
 
@@ -32,6 +35,7 @@ cdef enum:
     LINGER_NS = 100_000  # a thread stays awake this long for the next call, which is about what a wake-up takes
     WORTH_WAKING_NS = 150_000  # a shorter call wakes no one, unless it follows another within LINGER_NS
     RECOUNT_NS = 500_000  # asking for the thread count takes microseconds, so short calls ask only this often
+    SPINS = 100  # between two offers of the core to another thread; a few microseconds
     SIGNAL_NS = 20_000_000  # how often the caller looks for Ctrl-C between its tasks
 
 # A worker's state is one of these, or the address of the Work on offer to it.
@@ -84,7 +88,11 @@ cdef void _serve(void* argument) noexcept nogil:
                 fetch_and_add(&(<Work*>state).finished, 1)
             free_since = _now()
         elif _now() - free_since < LINGER_NS:
-            sched_yield()
+            for _ in range(SPINS):
+                if shared_value(&worker.state) == FREE:
+                    relax()
+            if shared_value(&worker.state) == FREE:
+                sched_yield()  # the caller may be waiting for this very core
         elif swap_if_equal(&worker.state, FREE, ASLEEP):
             PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
             free_since = _now()
@@ -149,6 +157,8 @@ cdef void _close(Work* work, Py_ssize_t asked) noexcept nogil:
         now = _now()
         if now - since > 2 * LINGER_NS:
             usleep(20)
+        else:
+            relax()
     ended_at = now
 
 

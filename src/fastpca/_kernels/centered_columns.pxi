@@ -7,12 +7,19 @@ cdef enum:
     # Magnitudes, as powers of two, between which a block's squares are safe to sum.
     LARGEST_SAFE = 400 - 350 * SINGLE
     SMALLEST_SAFE = -400 + 365 * SINGLE
+    UNCUT_COLUMNS = 4 * STRIP  # a panel this narrow is not cut into strips, so that tiles can start at the diagonal
     SCALE_LIMIT = 1020 - 900 * SINGLE
+
+cdef enum Way:
+    BY_ROWS
+    BY_COLUMNS
+    BY_TURNS
 
 cdef struct Side:
     Span cols
     Frame frame
     Panel panel
+    Turned* turned  # takes the panel's place if not NULL
     real* dithered  # the scale, times this block's dither
     real* block_sums
     real* block_extent  # sums of magnitudes
@@ -21,13 +28,17 @@ cdef struct Side:
     double* factors  # scratch
 
 
-cdef void take_side(Side* side, Arena* arena, Span cols, Py_ssize_t depth, bint by_columns) noexcept nogil:
+cdef void take_side(Side* side, Arena* arena, Span cols, Py_ssize_t depth, int way) noexcept nogil:
     side.cols = cols
     side.frame = take_frame(arena, cols.count)
     cdef Py_ssize_t line_step = (vectors_in(depth) | 1) * LANES  # odd, to spread the lines over the cache sets
-    if by_columns:
+    side.turned = <Turned*>take(arena, sizeof(Turned)) if way == BY_TURNS else NULL
+    if way == BY_COLUMNS:
         side.panel = plain_panel(take_reals(arena, cols.count * line_step), line_step, True)
-    else:
+    elif way == BY_ROWS and cols.count <= UNCUT_COLUMNS:
+        line_step = (vectors_in(cols.count) | 1) * LANES
+        side.panel = plain_panel(take_reals(arena, depth * line_step + STRIP), line_step, False)
+    elif way == BY_ROWS:
         side.panel = strip_panel(take_reals(arena, strip_panel_size(depth, cols.count)), depth, cols.count, False)
     side.dithered = take_reals(arena, cols.count)
     side.block_sums = take_reals(arena, cols.count)
@@ -133,6 +144,12 @@ cdef void load_side(Side* side, const Table* table, Span rows, const real* roots
         frame.scale = side.dithered
         for c from 0 <= c < side.cols.count by LANES:
             store(frame.scale + c, load(side.frame.scale + c) * splat(factor))
+    if side.turned != NULL:
+        turn_rows(table, rows, frame, side.turned)
+        for c in range(vectors_in(side.cols.count)):
+            store(side.block_sums + c * LANES, side.turned.sums[c])
+            store(side.block_extent + c * LANES, side.turned.extents[c])
+        return
     pack(table, rows, side.cols, frame, side.panel)
     if roots == NULL:
         _measure(False, side, rows.count, roots)
@@ -184,6 +201,16 @@ cdef void keep_block(Side* side, double gain) noexcept nogil:
         side.sums[c] += gain * side.block_sums[c]
     for c from 0 <= c < side.cols.count by LANES:
         store(side.extent + c, larger(load(side.extent + c), load(side.block_extent + c)))
+
+
+cdef bint sums_are_negligible(const Side* side, double weight) noexcept nogil:
+    """Whether sums ** 2 / weight is far below the rounding of each sum of squares, as after a move of the shift."""
+    cdef Py_ssize_t c
+    cdef double limit = sqrt(weight * (FLT_EPSILON if SINGLE else DBL_EPSILON)) / 1024
+    cdef bint negligible = True
+    for c in range(side.cols.count):
+        negligible &= fabs(side.sums[c]) <= limit * side.extent[c]
+    return negligible
 
 
 cdef inline void _move_shifts(Side* side, const Table* kinds, double weight, double share, double gain) noexcept nogil:

@@ -45,7 +45,8 @@ cdef int _covariance_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept
     else:
         units.factor = NULL
     cdef char* out = job.results.matrices + item * d * d * (4 if job.results.single else 8)
-    job.overflowed |= write_matrix(&moments, &units, job.standardize, out, job.results.single) == OVERFLOWED
+    cdef MatrixJob matrix = MatrixJob(&moments, &units, job.standardize, out, job.results.single)
+    job.overflowed |= write_matrix(&matrix, arena) == OVERFLOWED
     return OK
 
 

@@ -10,6 +10,8 @@ from libc.string cimport memcpy, memset
 from fastpca._kernels.interface cimport *
 from fastpca._kernels.simd cimport *
 
+cdef long TUNE[8] #TUNE
+def tune(i, v): TUNE[i] = v #TUNE
 include "vectors.pxi"
 include "elements.pxi"
 include "gather.pxi"
@@ -20,6 +22,7 @@ include "ahead.pxi"
 include "tile.pxi"
 include "outer.pxi"
 include "inner.pxi"
+include "rotated.pxi"
 include "centered_columns.pxi"
 include "scatter.pxi"
 include "gram.pxi"

@@ -32,6 +32,7 @@ _dense.scatter = <Kernel>long_scatter
 
 cdef SolverKernels _solvers
 _solvers.merge = <Kernel>merge
+_solvers.write_matrix = <Kernel>write_matrix
 _solvers.eigen = <Kernel>eigen
 _solvers.eigen_stack = <Kernel>eigen_stack
 _solvers.covariance_stack = <Kernel>covariance_stack
@@ -44,7 +45,6 @@ _solvers.sparse_transposed_product = <Kernel>sparse_transposed_product
 _solvers.sparse_both_products = <Kernel>sparse_both_products
 _solvers.fold_carry = fold_carry
 _solvers.choose_units = choose_units
-_solvers.write_matrix = write_matrix
 _solvers.read_symmetric = read_symmetric
 _solvers.write_eigenpairs = write_eigenpairs
 _solvers.accurate_enough = accurate_enough

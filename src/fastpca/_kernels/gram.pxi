@@ -3,12 +3,12 @@
 # It is the scatter of the transposed table, so the same tiles run on transposed panels.
 
 cdef int gram(GramJob* job, Arena* arena) noexcept nogil:
-    cdef Py_ssize_t n = job.table.rows, depth = min(outer_depth(n), job.cols.count)
+    cdef Py_ssize_t n = job.table.rows, depth = min(<Py_ssize_t>OUTER_DEPTH, job.cols.count)
     cdef Frame frame = take_frame(arena, depth)
     cdef Block block
     block.data = job.gram + job.left.start * n + job.right.start
     block.rows, block.cols, block.row_step = job.left.count, job.right.count, n
-    block.triangle = job.left.start == job.right.start
+    block.triangle, block.blank = job.left.start == job.right.start, False
     cdef Panel left = strip_panel(take_reals(arena, strip_panel_size(depth, block.rows)), depth, block.rows, True)
     cdef Panel right = left
     if not block.triangle:

@@ -145,6 +145,14 @@ cdef enum Verdict:
     NOISE
     NEEDS_MATRIX
 
+# The covariance, or correlation, of the columns times `units.factor`, which may be NULL for 1.
+cdef struct MatrixJob:
+    const Moments* moments
+    const Units* units
+    bint correlation
+    char* out
+    bint single
+
 cdef struct EigenJob:
     Py_ssize_t order, count
     const double* matrix  # both triangles, rows adjacent
@@ -219,12 +227,11 @@ cdef struct DenseKernels:
     Kernel scatter, gram, product, centered_copy
 
 cdef struct SolverKernels:
-    Kernel merge, eigen
+    Kernel merge, write_matrix, eigen
     Kernel eigen_stack, covariance_stack, pca_stack, rolling
     Kernel sparse_sums, sparse_scatter, sparse_product, sparse_transposed_product, sparse_both_products
     void (*fold_carry)(const Moments*, double* carry) noexcept nogil
     void (*choose_units)(const Moments*, Units*) noexcept nogil
-    int (*write_matrix)(const Moments*, const Units*, bint correlation, char* out, bint single) noexcept nogil
     int (*read_symmetric)(const Table*, int triangle, double* matrix) noexcept nogil
     void (*write_eigenpairs)(const EigenJob*, const Results*, Py_ssize_t item) noexcept nogil
     bint (*accurate_enough)(const EigenJob*) noexcept nogil

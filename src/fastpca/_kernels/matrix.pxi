@@ -1,13 +1,23 @@
 # Writing moments out as a covariance or correlation matrix, a square of LANES x LANES entries at a time.
 
+cdef enum:
+    SHARED_MATRIX = 256  # from this order, writing repays more cores
+
+
 cdef inline vec limited_correlation(vec value) noexcept nogil:
     return choose(greater(magnitude(value), splat(1 - 4 * DBL_EPSILON)), with_sign_of(splat(1), value), value)
 
 
-cdef int write_matrix(
-    const Moments* moments, const Units* units, bint correlation, char* out, bint single
-) noexcept nogil:
-    """The covariance of the columns times `units.factor` (NULL for 1), exactly symmetric."""
+cdef inline Py_ssize_t _matrix_tasks(Py_ssize_t d) noexcept nogil:
+    return 1 if d < SHARED_MATRIX else min(d // (2 * BAND_ROWS), 16)
+
+
+cdef int _write_bands(void* argument, Py_ssize_t task) noexcept nogil:
+    cdef const MatrixJob* job = <MatrixJob*>argument
+    cdef const Moments* moments = job.moments
+    cdef const Units* units = job.units
+    cdef char* out = job.out
+    cdef bint correlation = job.correlation, single = job.single
     cdef Py_ssize_t first, i, j, r, row, cols, d = moments.d
     cdef vec square[LANES]
     cdef vec value, factors, gains, levels, divisor = splat(units.divisor)
@@ -16,7 +26,7 @@ cdef int write_matrix(
     cdef bint center = units.center, scaled = False
     for i in range(d):
         scaled |= moments.scale[i] != 1
-    for first from 0 <= first < d by BAND_ROWS:
+    for first from task * BAND_ROWS <= first < d by _matrix_tasks(d) * BAND_ROWS:
         for j from first <= j < d by LANES:
             cols = min(d - j, <Py_ssize_t>LANES)
             gains = factors = splat(1) if factor_of == NULL else load_first(factor_of + j, cols)
@@ -36,7 +46,14 @@ cdef int write_matrix(
                         value = choose(greater(factors, splat(0 if factor else INFINITY)), value, splat(NAN))
                     square[r] = value
                 write_mirrored(square, out, d, i, j, single)
+    return OK
+
+
+cdef int write_matrix(MatrixJob* job, Arena* arena) noexcept nogil:
+    """Exactly symmetric. It may overwrite the scatter, and takes no workspace."""
+    cdef Py_ssize_t i, d = job.moments.d
+    share_out(arena, _write_bands, job, _matrix_tasks(d))
     for i in range(d):
-        if element(out + i * (d + 1) * (4 if single else 8), F32 if single else F64) == INFINITY:
+        if element(job.out + i * (d + 1) * (4 if job.single else 8), F32 if job.single else F64) == INFINITY:
             return OVERFLOWED
     return OK

@@ -3,17 +3,14 @@
 # When both are the same panel, only tiles that touch the upper triangle are computed.
 
 cdef enum:
+    OUTER_DEPTH = 256  # lines in a panel: enough to outweigh adding each tile to the matrix, few enough for the cache
     RESIDENT_BYTES = 200 * 1024  # of right strips swept by each row of tiles; they should stay in L2
 
 cdef struct Block:
     double* data
     Py_ssize_t rows, cols, row_step
     bint triangle
-
-
-cdef inline Py_ssize_t outer_depth(Py_ssize_t cols) noexcept nogil:
-    """Lines in a panel: enough to outweigh adding each tile to the matrix, few enough for the cache."""
-    return 256 if SINGLE or cols > 96 or cols <= STRIP else 128
+    bint blank  # not yet written; its entries stand for zeros
 
 
 cdef inline Py_ssize_t outer_steps(const Block* block, Py_ssize_t depth) noexcept nogil:
@@ -48,6 +45,15 @@ cdef void _outer_tile(int vectors, const Operands* at, Ahead* ahead, real* out) 
         _store_tile(1, at, ahead, out)
 
 
+cdef inline void _add_rows_of_tile(
+    bint blank, Py_ssize_t cols, const real* sums, int width, double gain, double* out, Py_ssize_t step, Py_ssize_t rows
+) noexcept nogil:
+    cdef Py_ssize_t r, c
+    for r in range(rows):
+        for c in range(cols):
+            out[r * step + c] = (0 if blank else out[r * step + c]) + gain * sums[r * width + c]
+
+
 cdef inline void _add_tile(
     int vectors, const Operands* at, Ahead* ahead, const Block* block, Py_ssize_t i, Py_ssize_t j, double gain
 ) noexcept nogil:
@@ -60,14 +66,12 @@ cdef inline void _add_tile(
         for c in range(0, vectors * LANES, 8):
             prefetch(out + r * step + c)
     _outer_tile(vectors, at, ahead, spilled)
-    if cols >= vectors * LANES:
-        for r in range(rows):
-            for c in range(vectors * LANES):
-                out[r * step + c] += gain * spilled[r * vectors * LANES + c]
+    if cols >= vectors * LANES and block.blank:
+        _add_rows_of_tile(True, vectors * LANES, spilled, vectors * LANES, gain, out, step, rows)
+    elif cols >= vectors * LANES:
+        _add_rows_of_tile(False, vectors * LANES, spilled, vectors * LANES, gain, out, step, rows)
     else:
-        for r in range(rows):
-            for c in range(cols):
-                out[r * step + c] += gain * spilled[r * vectors * LANES + c]
+        _add_rows_of_tile(block.blank, cols, spilled, vectors * LANES, gain, out, step, rows)
 
 
 cdef void add_outer_products(
@@ -87,7 +91,8 @@ cdef void add_outer_products(
             j = max(first, i // LANES * LANES) if block.triangle else first
             while j < stop:
                 operands.right = panel_at(right, j)
-                vectors = vectors_in(min(round_up(j + 1, STRIP), stop) - j)
+                vectors = vectors_in(stop - j if right.strip_step == STRIP else min(round_up(j + 1, STRIP), stop) - j)
+                vectors = 2 if vectors == 4 else min(vectors, 3)  # a tile of one vector waits for its loads
                 if vectors == 3:
                     _add_tile(3, &operands, ahead, block, i, j, gain)
                 elif vectors == 2:

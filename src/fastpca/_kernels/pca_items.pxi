@@ -197,13 +197,14 @@ cdef int enqueue(
     """Items must be consecutive, and the last followed by `flush`. A weight of NaN marks bad rows."""
     cdef Py_ssize_t c, d = moments.d
     cdef Pending* pending = &queue.pending[queue.items.count]
+    cdef MatrixJob matrix = MatrixJob(moments, &pending.units, False, <char*>pending.matrix, False)
     queue.items = span(item - queue.items.count, queue.items.count + 1)
     for c in range(d):
         put(job.results.mean, item * d + c, moments.anchor[c] if moments.weight[0] > 0 else NAN, job.results.single)
     pending.units.divisor = divisor
     if divisor > 0:
         choose_units(moments, &pending.units)
-        write_matrix(moments, &pending.units, False, <char*>pending.matrix, False)
+        write_matrix(&matrix, arena)
     else:
         memset(pending.matrix, 0, d * d * sizeof(double))
         memset(pending.units.floor, 0, d * sizeof(double))

@@ -8,6 +8,7 @@
 
 cdef enum:
     REGROWTH = 4
+    BLANK_ORDER = INNER_COLUMNS  # a larger scatter is not cleared first, and its passes cost more than reading rows again
     DIAGONAL_DEPTH_BYTES = 96 * 1024  # with no tiles to feed, a panel only has to stay in L2
 
 cdef struct Accumulation:
@@ -31,6 +32,9 @@ cdef void _add_sums_product(Accumulation* state, double sign) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef double* row
     cdef double offset, share = sign / state.weight
+    if block.rows > BLANK_ORDER and not state.diagonal and sums_are_negligible(&state.sides[0], state.weight):
+        if sums_are_negligible(_right(state), state.weight):
+            return
     for i in range(block.rows if state.diagonal else 0):
         block.data[i] += left[i] * share * left[i]
     for i in range(0 if state.diagonal else block.rows):
@@ -64,7 +68,8 @@ cdef int _load_block(Accumulation* state, Span rows, const real* roots, real fac
                 break
             if rescale_side(&state.sides[side], &changed) != OK:
                 return NOT_FINITE
-            _rescale_scatter(state, side)
+            if not state.block.blank:
+                _rescale_scatter(state, side)
     return OK
 
 
@@ -118,11 +123,13 @@ cdef void _start(Accumulation* state, const ScatterJob* job) noexcept nogil:
     state.block.rows = job.left.count
     state.block.cols = job.right.count
     state.block.triangle = state.side_count == 1
-    if state.diagonal or job.left.count == d:
-        memset(state.block.data, 0, (job.left.count if state.diagonal else d * d) * sizeof(double))
+    state.block.blank = d > BLANK_ORDER and not state.diagonal
+    if state.block.blank:
+        # Merging reads a little left of the diagonal, where no tile may write.
+        for i in range(job.left.start, job.left.start + job.left.count if state.block.triangle else 0):
+            memset(job.moments.scatter + i * d + max(i - 8, 0), 0, min(i, 8) * sizeof(double))
     else:
-        for i in range(job.left.count):
-            memset(state.block.data + i * d, 0, job.right.count * sizeof(double))
+        memset(state.block.data, 0, (job.left.count if state.diagonal else d * d) * sizeof(double))
 
 
 cdef int _add_block(
@@ -134,7 +141,7 @@ cdef int _add_block(
             start_side(&state.sides[side], state.table, rows.start + _heaviest(roots, rows.count))
     if _load_block(state, rows, roots, factor) != OK:
         return NOT_FINITE
-    if recenter and (state.weight > 0 or rows.count > REGROWTH):
+    if recenter and (state.weight > 0 or rows.count > REGROWTH or state.block.blank):
         if state.weight > 0:
             _add_sums_product(state, -1)
         for side in range(state.side_count):
@@ -168,11 +175,14 @@ cdef int _single_row(const ScatterJob* job) noexcept nogil:
     return OK if finite else NOT_FINITE
 
 
-cdef inline bint _suits_inner_products(const ScatterJob* job) noexcept nogil:
-    return (
-        job.left.count == job.table.cols <= INNER_COLUMNS and job.rows.count >= 4 * LANES
-        and not (job.moments.diagonal or read_by_rows(&job.table))
-    )
+cdef inline Way _choose_way(const ScatterJob* job) noexcept nogil:
+    if job.moments.diagonal or job.left.count < job.table.cols:
+        return BY_ROWS
+    if job.weights.data == NULL and has_short_rows(&job.table):
+        return BY_TURNS
+    if job.table.cols <= INNER_COLUMNS and job.rows.count >= 4 * LANES and not read_by_rows(&job.table):
+        return BY_COLUMNS
+    return BY_ROWS
 
 
 cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
@@ -180,17 +190,17 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
     if job.rows.count == 1 and job.weights.data == NULL and job.left.count == job.table.cols:
         return NEEDS_WORKSPACE if exhausted(arena) else _single_row(job)
     cdef Accumulation state
-    cdef Py_ssize_t depth = outer_depth(job.table.cols)
-    cdef bint by_columns = _suits_inner_products(job)
-    if by_columns:
+    cdef Py_ssize_t depth = OUTER_DEPTH
+    cdef Way way = _choose_way(job)
+    if way == BY_COLUMNS:
         depth = inner_depth(job.table.cols)
     elif job.moments.diagonal:
         depth = min(max(<Py_ssize_t>(DIAGONAL_DEPTH_BYTES // sizeof(real)) // job.left.count, 16), depth)
     depth = max(min(depth, job.rows.count), 1)
     state.side_count = 1 if job.left.start == job.right.start else 2
-    take_side(&state.sides[0], arena, job.left, depth, by_columns)
+    take_side(&state.sides[0], arena, job.left, depth, way)
     if state.side_count == 2:
-        take_side(&state.sides[1], arena, job.right, depth, False)
+        take_side(&state.sides[1], arena, job.right, depth, way)
     cdef real* roots = take_reals(arena, depth) if job.weights.data != NULL else NULL
     if exhausted(arena):
         return NEEDS_WORKSPACE
@@ -216,12 +226,15 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
         gain = 1 / (<double>factor * factor)
         if state.diagonal:
             _add_squares(&state.sides[0], rows.count, gain, state.block.data)
-        elif by_columns:
+        elif way == BY_TURNS:
+            add_turned_products(state.sides[0].turned, gain, &state.block)
+        elif way == BY_COLUMNS:
             ahead = look_ahead(&job.table, following, job.right, inner_steps(job.table.cols, rows.count))
             add_inner_products(&state.sides[0].panel, rows.count, gain, &state.block, &ahead)
         else:
             ahead = look_ahead(&job.table, following, job.right, outer_steps(&state.block, rows.count))
             add_outer_products(&state.sides[0].panel, &_right(&state).panel, rows.count, gain, &state.block, &ahead)
+            state.block.blank = False
 
     if state.weight > 0:
         _add_sums_product(&state, -1)

@@ -83,6 +83,7 @@ PRIMITIVE vec step_if_signs_differ(vec count, vec a, vec b) { return (vec)((wide
 #else
 #define shuffle __builtin_shuffle
 #endif
+PRIMITIVE vec rotated(vec v, int turn) { return shuffle(v, v, (lane_numbers() + turn) & (LANES - 1)); }
 PRIMITIVE vec partner(vec v, int span) { return shuffle(v, v, lane_numbers() ^ span); }
 
 /* Swap the odd runs of `span` lanes in *a with the even runs in *b: one stage of a transpose. */
@@ -190,8 +191,10 @@ PRIMITIVE vec load_wide_minus(const void *p, int is_signed, vec shift) {
 }
 
 #ifdef __x86_64__
+PRIMITIVE void relax(void) { __builtin_ia32_pause(); } /* in a waiting loop, for the core's other thread */
 #define HAS(feature) (__builtin_cpu_supports(feature) != 0)
 #else
+PRIMITIVE void relax(void) {}
 #define HAS(feature) 0
 #endif
 PRIMITIVE int cpu_has_avx2(void) { return HAS("avx2") && HAS("fma") && HAS("bmi2"); }

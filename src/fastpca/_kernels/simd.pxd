@@ -31,6 +31,7 @@ cdef extern from "simd.h" nogil:
     vec smaller(vec a, vec b)
     vec multiply_add(vec a, vec b, vec c)
     vec root(vec value)
+    vec rotated(vec value, int turn)
     vec partner(vec value, int span)
     void exchange(vec* a, vec* b, int span)
     void prefetch(const void* address)
