@@ -41,7 +41,7 @@ def small_covariance(X, ddof, bint correlation):
     if not _is_small(X, 2):
         return None
     cdef Py_ssize_t d = cnp.PyArray_DIM(X, 1)
-    if cnp.PyArray_SIZE(X) * (d + 16) > SMALL_PRODUCTS:
+    if (cnp.PyArray_DIM(X, 0) + 40) * d * (d + 16) > SMALL_PRODUCTS:
         return None
     return covariance_stack(X, None, check_ddof(ddof), correlation)
 

@@ -10,8 +10,6 @@ from libc.string cimport memcpy, memset
 from fastpca._kernels.interface cimport *
 from fastpca._kernels.simd cimport *
 
-cdef long TUNE[8] #TUNE
-def tune(i, v): TUNE[i] = v #TUNE
 include "vectors.pxi"
 include "elements.pxi"
 include "gather.pxi"

@@ -21,6 +21,7 @@ cdef int read_symmetric(const Table* source, int triangle, double* matrix) noexc
     if llabs(table.row_stride) < llabs(table.col_stride):
         table, triangle = transposed(table), BOTH if triangle == BOTH else LOWER + UPPER - triangle
     cdef Py_ssize_t first, i, j, r, order = table.rows
+    cdef Table out = matrix_at(matrix, order, order, False)
     cdef vec above[LANES]
     cdef vec below[LANES]
     cdef vec gap = splat(0), half = splat(0.5)
@@ -28,6 +29,9 @@ cdef int read_symmetric(const Table* source, int triangle, double* matrix) noexc
     for first from 0 <= first < order by BAND_ROWS:
         for j from first <= j < order by LANES:
             for i from first <= i < min(first + BAND_ROWS, j + 1) by LANES:
+                prefetch_square(&table, j + LANES, i)
+                prefetch_square(&table, i, j + 2 * LANES)
+                prefetch_square(&out, i, j + 2 * LANES)
                 read_square(&table, j, i, below)
                 transpose_square(below)
                 read_square(&table, i, j, above)
@@ -38,7 +42,7 @@ cdef int read_symmetric(const Table* source, int triangle, double* matrix) noexc
                         gap = larger(gap, magnitude(above[r] - below[r]))
                         above[r] = choose(equal(above[r], below[r]), above[r], half * above[r] + half * below[r])
                     flaws = flaws | ~greater(splat(INFINITY), magnitude(above[r]))
-                write_mirrored(above, <char*>matrix, order, i, j, False)
+                write_mirrored(above, &out, i, j)
     if any_lane(flaws):
         return NOT_FINITE
     if any_lane(greater(gap, splat(0))):

@@ -17,14 +17,16 @@ cdef void write_eigenpairs(const EigenJob* problem, const Results* results, Py_s
         put(results.values, item * count + i, problem.values[count - 1 - i], single)
     if results.axes == NULL:
         return
-    cdef char* out = results.axes + item * order * count * (4 if single else 8)
+    cdef Table out = matrix_at(results.axes + item * order * count * (4 if single else 8), order, count, single)
     cdef Table ascending = strided_table(problem.axes + (count - 1) * order, F64, count, order, -8 * order, 8)
     for first from 0 <= first < order by BAND_ROWS:
         for i from 0 <= i < count by LANES:
             for c from first <= c < min(first + BAND_ROWS, order) by LANES:
+                prefetch_square(&ascending, i + LANES, c)
+                prefetch_square(&out, c, i + 2 * LANES)
                 read_square(&ascending, i, c, square)
                 transpose_square(square)
-                write_square(square, out, order, count, c, i, single)
+                write_square(square, &out, c, i)
 
 
 cdef int _solve_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept nogil:

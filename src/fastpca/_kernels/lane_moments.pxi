@@ -6,6 +6,8 @@
 cdef enum:
     # Longer or wider tables repay the set-up of the general kernel.
     LANE_ROWS = 128
+    LANE_ELEMENTS = 1536  # a narrow table of a stack may have more rows, up to this size
+    LANE_RUN = 32  # rows summed in one chain; short chains overlap, and round less
     LANE_COLUMNS = 2 * LANES + 4
 
 cdef struct LaneMoments:
@@ -16,7 +18,7 @@ cdef struct LaneMoments:
 
 
 cdef void take_lane_moments(LaneMoments* work, Arena* arena, Py_ssize_t d) noexcept nogil:
-    work.rows = <vec*>take_doubles(arena, LANE_ROWS * d * LANES)
+    work.rows = <vec*>take_doubles(arena, max(LANE_ROWS * d, <Py_ssize_t>LANE_ELEMENTS) * LANES)
     work.members = <Py_ssize_t*>take(arena, LANE_ROWS * LANES * sizeof(Py_ssize_t))
     work.means = take_entries(arena, d)
     work.floors = take_entries(arena, d)
@@ -126,17 +128,36 @@ cdef inline Py_ssize_t _gather_group(
     return height
 
 
-cdef inline void _lane_products(int width, const vec* left, const vec* right, Py_ssize_t d, Py_ssize_t height,
-                                vec share, vec* out) noexcept nogil:
+cdef inline void _lane_products(
+    int width, const vec* left, const vec* right, Py_ssize_t d, Py_ssize_t height, vec share, vec* out, Ahead* ahead
+) noexcept nogil:
     cdef vec sums[3]
-    cdef Py_ssize_t r, j
+    cdef vec totals[3]
+    cdef Py_ssize_t first, r, j
     for j in range(width):
-        sums[j] = splat(0)
-    for r in range(height):
+        totals[j] = splat(0)
+    for first from 0 <= first < height by LANE_RUN:
+        fetch_ahead(ahead)
         for j in range(width):
-            sums[j] = sums[j] + left[r * d] * right[r * d + j]
+            sums[j] = splat(0)
+        for r in range(first, min(first + LANE_RUN, height)):
+            for j in range(width):
+                sums[j] = sums[j] + left[r * d] * right[r * d + j]
+        for j in range(width):
+            totals[j] = totals[j] + sums[j]
     for j in range(width):
-        out[j * GROUPS] = sums[j] * share
+        out[j * GROUPS] = totals[j] * share
+
+
+cdef inline Ahead _look_at_group(const StackJob* job, Py_ssize_t first, Py_ssize_t rounds) noexcept nogil:
+    """Plan to fetch a group's tables, or its lists of neighbours, if they are evenly spaced."""
+    cdef Table items = job.neighbors.indices
+    cdef bint even = job.neighbors.offsets.data == NULL
+    if items.data == NULL:
+        items = job.stack.item
+        even = job.stack.ndim == 1 and items.row_stride == items.cols * items.col_stride
+        items.cols, items.row_stride = items.rows * items.cols, job.stack.strides[0]
+    return look_ahead(&items, span(first, LANES if even else 0), span(0, items.cols), rounds * BEAT)
 
 
 cdef inline void _group_moments(
@@ -166,16 +187,17 @@ cdef inline void _group_moments(
     batch.doubt[g] = doubt
 
     cdef vec* out
+    cdef Ahead ahead = _look_at_group(job, items.start + (g + 1) * LANES, (d * (d + 3) // 6 + 1) * (height // LANE_RUN + 1))
     cdef double noise = NOISE_ULPS * result_eps(&job.results), rounded = is_rounded(job.stack.item.kind)
     for c in range(d):
         out = batch.matrix + c * d * GROUPS + g
         for j in range(c, d, 3):
             if d - j >= 3:
-                _lane_products(3, rows + c, rows + j, d, height, divided, out + j * GROUPS)
+                _lane_products(3, rows + c, rows + j, d, height, divided, out + j * GROUPS, &ahead)
             elif d - j == 2:
-                _lane_products(2, rows + c, rows + j, d, height, divided, out + j * GROUPS)
+                _lane_products(2, rows + c, rows + j, d, height, divided, out + j * GROUPS, &ahead)
             else:
-                _lane_products(1, rows + c, rows + j, d, height, divided, out + j * GROUPS)
+                _lane_products(1, rows + c, rows + j, d, height, divided, out + j * GROUPS, &ahead)
         entry = work.means[c * GROUPS + g] * splat(rounded)
         work.floors[c * GROUPS + g] = (out[c * GROUPS] + entry * entry) * splat(noise * noise)
 
@@ -183,7 +205,10 @@ cdef inline void _group_moments(
 cdef inline bint tables_use_lanes(const StackJob* job) noexcept nogil:
     if not job.across_lanes or job.stack.item.cols > LANE_COLUMNS or job.stack.item.rows == 0:
         return False
-    return job.neighbors.indices.data != NULL or (job.weights.item.data == NULL and job.stack.item.rows <= LANE_ROWS)
+    if job.neighbors.indices.data != NULL:
+        return True
+    cdef Py_ssize_t rows = job.stack.item.rows, d = job.stack.item.cols
+    return job.weights.item.data == NULL and (rows <= LANE_ROWS or (d <= 4 and rows * d <= LANE_ELEMENTS))
 
 
 cdef void batch_moments(const StackJob* job, Span items, LaneMoments* work, Batch* batch) noexcept nogil:

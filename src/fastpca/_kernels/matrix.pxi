@@ -9,16 +9,16 @@ cdef inline vec limited_correlation(vec value) noexcept nogil:
 
 
 cdef inline Py_ssize_t _matrix_tasks(Py_ssize_t d) noexcept nogil:
-    return 1 if d < SHARED_MATRIX else min(d // (2 * BAND_ROWS), 16)
+    return 1 if d < SHARED_MATRIX else min(d // BAND_ROWS, 16)
 
 
 cdef int _write_bands(void* argument, Py_ssize_t task) noexcept nogil:
     cdef const MatrixJob* job = <MatrixJob*>argument
     cdef const Moments* moments = job.moments
     cdef const Units* units = job.units
-    cdef char* out = job.out
-    cdef bint correlation = job.correlation, single = job.single
+    cdef bint correlation = job.correlation
     cdef Py_ssize_t first, i, j, r, row, cols, d = moments.d
+    cdef Table scatter = matrix_at(moments.scatter, d, d, False), out = matrix_at(job.out, d, d, job.single)
     cdef vec square[LANES]
     cdef vec value, factors, gains, levels, divisor = splat(units.divisor)
     cdef double factor, share = moments.weight[0] / units.divisor
@@ -34,6 +34,9 @@ cdef int _write_bands(void* argument, Py_ssize_t task) noexcept nogil:
             if scaled:
                 gains = factors / load_first(moments.scale + j, cols)
             for i from first <= i < min(first + BAND_ROWS, j + 1) by LANES:
+                prefetch_square(&scatter, i, j + 2 * LANES)
+                if job.out != scatter.data:
+                    prefetch_square(&out, i, j + 2 * LANES)
                 for r in range(LANES):
                     row = min(i + r, d - 1)
                     factor = 1 if factor_of == NULL else factor_of[row]
@@ -45,7 +48,7 @@ cdef int _write_bands(void* argument, Py_ssize_t task) noexcept nogil:
                         value = choose(first_lanes(row - j + 1), splat(1), limited_correlation(value))
                         value = choose(greater(factors, splat(0 if factor else INFINITY)), value, splat(NAN))
                     square[r] = value
-                write_mirrored(square, out, d, i, j, single)
+                write_mirrored(square, &out, i, j)
     return OK
 
 

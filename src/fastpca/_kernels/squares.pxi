@@ -1,7 +1,20 @@
 # Reading and writing a matrix a square of LANES x LANES entries at a time, so that it can be transposed in registers.
 
 cdef enum:
-    BAND_ROWS = 4 * LANES  # taken together, so that their mirror images are runs of several cache lines
+    BAND_ROWS = 64  # taken together, so that their mirror images are runs of several cache lines
+    CACHED_ORDER = 128
+
+
+cdef inline void prefetch_square(const Table* table, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    """A band is more streams than the processor follows by itself."""
+    cdef Py_ssize_t r
+    for r in range(LANES if table.cols > CACHED_ORDER else 0):
+        prefetch(table.data + (i + r) * table.row_stride + j * table.col_stride)
+
+
+cdef inline Table matrix_at(const void* data, Py_ssize_t rows, Py_ssize_t cols, bint single) noexcept nogil:
+    cdef Py_ssize_t size = 4 if single else 8
+    return strided_table(data, F32 if single else F64, rows, cols, cols * size, size)
 
 
 cdef void _read_elements(const Table* table, Py_ssize_t i, Py_ssize_t j, double* square) noexcept nogil:
@@ -32,22 +45,19 @@ cdef inline void read_square(const Table* table, Py_ssize_t i, Py_ssize_t j, vec
             square[r] = spilled[r]
 
 
-cdef inline void write_square(
-    const vec* square, char* out, Py_ssize_t height, Py_ssize_t width, Py_ssize_t i, Py_ssize_t j, bint single
-) noexcept nogil:
-    cdef Py_ssize_t r, cols = min(width - j, <Py_ssize_t>LANES)
+cdef inline void write_square(const vec* square, const Table* out, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    """To a `matrix_at`."""
+    cdef Py_ssize_t r, cols = min(out.cols - j, <Py_ssize_t>LANES)
     for r in range(LANES):
-        if i + r >= height:
+        if i + r >= out.rows:
             break
-        if single:
-            store_first_f32(<float*>out + (i + r) * width + j, square[r], cols)
+        if out.kind == F32:
+            store_first_f32(<float*>out.data + (i + r) * out.cols + j, square[r], cols)
         else:
-            store_first(<double*>out + (i + r) * width + j, square[r], cols)
+            store_first(<double*>out.data + (i + r) * out.cols + j, square[r], cols)
 
 
-cdef inline void write_mirrored(
-    const vec* square, char* out, Py_ssize_t order, Py_ssize_t i, Py_ssize_t j, bint single
-) noexcept nogil:
+cdef inline void write_mirrored(const vec* square, const Table* out, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     """A square on or above the diagonal, and its mirror image. Entries below the diagonal are ignored."""
     cdef vec mirror[LANES]
     cdef Py_ssize_t r
@@ -58,5 +68,6 @@ cdef inline void write_mirrored(
         for r in range(LANES):
             mirror[r] = choose(first_lanes(r), mirror[r], square[r])
     else:
-        write_square(square, out, order, order, i, j, single)
-    write_square(mirror, out, order, order, j, i, single)
+        write_square(square, out, i, j)
+    prefetch_square(out, j + LANES, i)
+    write_square(mirror, out, j, i)
