@@ -1,4 +1,4 @@
-"""A fitted model's numbers, and what follows from them."""
+"""What follows from a fitted model's numbers."""
 
 from __future__ import annotations
 
@@ -9,9 +9,7 @@ import numpy as np
 
 from fastpca._core.affine import Affine
 from fastpca._core.sparse import Centering
-from fastpca._core.spectrum import true_variances
-from fastpca._core.tally import Scaling
-from fastpca._solvers.problem import Settings
+from fastpca._solvers.answer import Answer
 
 T = TypeVar("T")
 
@@ -33,63 +31,8 @@ class derived(Generic[T]):
         return value
 
 
-class Fitted:
-    """Variances are held in units of 4 ** exponent, so they exist even where the true ones overflow.
-
-    `values`, `total` and `rest` are the kept variances, the sum of all, and the sum of the others. The mean is
-    `mean + remainder`. `scale` is None unless the columns are standardised, and `weight` if the rows' number is not
-    known.
-    """
-
-    def __init__(
-        self,
-        settings: Settings,
-        components: np.ndarray,
-        values: np.ndarray,
-        total: float,
-        rest: float,
-        exponent: int,
-        mean: np.ndarray,
-        remainder: np.ndarray,
-        scale: np.ndarray | None,
-        weight: float | None,
-        divisor: float,
-        solver: str,
-        names: tuple[Any, ...] | None,
-    ) -> None:
-        self.settings, self.components, self.values, self.total, self.rest = settings, components, values, total, rest
-        self.exponent, self.mean, self.remainder, self.scale = exponent, mean, remainder, scale
-        self.weight, self.divisor, self.solver, self.names = weight, divisor, solver, names
-
-    @classmethod
-    def of(
-        cls,
-        solution: tuple[Scaling, np.ndarray, np.ndarray, float, str],
-        settings: Settings,
-        names: tuple[Any, ...] | None,
-    ) -> Fitted:
-        """From the fields of a `Solution`."""
-        scaling, values, axes, rest, solver = solution
-        mean, remainder = scaling.mean()
-        scale = None
-        if settings.standardize:
-            scale = 1 / np.where(scaling.factor > 0, scaling.factor, 1)
-        if scaling.single:
-            axes = axes.astype(np.float32, copy=False)
-        exponent = scaling.exponent
-        fitted = cls(
-            settings, axes, values, scaling.total, rest, exponent, mean, remainder, scale,
-            scaling.tally.weight, scaling.divisor, solver, names,
-        )  # fmt: skip
-        if exponent > 30 or scaling.total > 1e18:
-            _ = fitted.explained_variance  # so that an overflow is reported by the call that caused it
-        return fitted
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (
-            self.settings, self.components, self.values, self.total, self.rest, self.exponent, self.mean,
-            self.remainder, self.scale, self.weight, self.divisor, self.solver, self.names,
-        )  # fmt: skip
+class Fitted(Answer):
+    """Each derived value is worked out when it is first read."""
 
     def as_result(self, array: Any) -> Any:
         return array.astype(self.components.dtype, copy=False)
@@ -97,10 +40,6 @@ class Fitted:
     @derived
     def deviations(self) -> np.ndarray:
         return np.ldexp(np.sqrt(self.values), self.exponent)
-
-    @derived
-    def explained_variance(self) -> np.ndarray:
-        return true_variances(self.values, self.exponent, self.components.itemsize == 4)
 
     @derived
     def explained_variance_ratio(self) -> np.ndarray:
@@ -169,12 +108,6 @@ class Fitted:
     def reconstruction(self) -> Affine:
         gain = self.deviations if self.settings.whiten else None
         return Affine(self.components, (self.mean, self.remainder, self.scale), gain, False)
-
-
-def _unpickle(*fields: Any) -> Fitted:
-    """Arrays sent out of band, as Dask sends them, may arrive unaligned."""
-    aligned: list[Any] = [np.require(field, None, "A") if isinstance(field, np.ndarray) else field for field in fields]
-    return Fitted(*aligned)
 
 
 def whole_if_possible(count: float) -> float:

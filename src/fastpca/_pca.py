@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from copy import copy
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy import ndarray
@@ -16,7 +16,9 @@ from fastpca._fitted import Fitted
 from fastpca._functions import apply_map
 from fastpca._moments import Moments
 from fastpca._solvers import covariance, given
-from fastpca._solvers.problem import EPS, Settings, check_settings
+from fastpca._solvers.answer import Result
+from fastpca._solvers.problem import EPS
+from fastpca._solvers.settings import Settings, check_settings
 from fastpca._sources import as_source, as_table_or_source
 
 if TYPE_CHECKING:
@@ -24,28 +26,9 @@ if TYPE_CHECKING:
 
     from fastpca._summary import Summary
 
-T = TypeVar("T")
-
 
 class NotFittedError(ValueError, AttributeError):
     """A result was read from a model that has seen no data."""
-
-
-class _Result(Generic[T]):
-    """A read-only attribute of the fitted model."""
-
-    def __init__(self, field: str, doc: str) -> None:
-        self.field, self.__doc__ = field, doc
-
-    @overload
-    def __get__(self, model: None, _: type) -> Self: ...
-    @overload
-    def __get__(self, model: PCA, _: type) -> T: ...
-    def __get__(self, model: PCA | None, _: type) -> T | Self:
-        return self if model is None else getattr(model._fitted or model._solve(), self.field)
-
-    def __set__(self, model: PCA, value: T) -> None:
-        raise AttributeError("fitted attributes cannot be assigned; use fit_covariance to build a model")
 
 
 class PCA:
@@ -57,20 +40,20 @@ class PCA:
     `solver` forces a route: `"covariance"`, `"gram"`, `"krylov"` or `"svd"`.
     """
 
-    components_ = _Result[np.ndarray]("components", "The axes, `(k, d)`.")
-    explained_variance_ = _Result[np.ndarray]("explained_variance", "The variance along each axis, descending.")
-    explained_variance_ratio_ = _Result[np.ndarray]("explained_variance_ratio", "Each one's share of the total.")
-    singular_values_ = _Result[np.ndarray]("singular_values", "Of the centred data; None without `n_samples_`.")
-    loadings_ = _Result[np.ndarray]("loadings", "The axes in columns, each times its standard deviation, `(d, k)`.")
-    mean_ = _Result[np.ndarray]("mean", "The mean of each column, in float64; zeros with `center=False`.")
-    scale_ = _Result[np.ndarray]("column_scale", "What each column is divided by; ones unless standardised.")
-    noise_variance_ = _Result[float]("noise_variance", "The variance not kept, spread over `d - k` directions.")
-    n_components_ = _Result[int]("n_components", "The number of components kept, k.")
-    n_samples_ = _Result[float]("n_samples", "The number of rows, or the sum of their weights; None if unknown.")
-    n_features_in_ = _Result[int]("n_features", "The number of columns, d.")
-    feature_names_in_ = _Result[np.ndarray]("feature_names", "The column names, if the data had any.")
-    rank_ = _Result[int]("rank", "How many of the kept variances are not zero.")
-    solver_ = _Result[str]("solver", "The route that gave the answer.")
+    components_ = Result[np.ndarray]("components", "The axes, `(k, d)`.")
+    explained_variance_ = Result[np.ndarray]("explained_variance", "The variance along each axis, descending.")
+    explained_variance_ratio_ = Result[np.ndarray]("explained_variance_ratio", "Each one's share of the total.")
+    singular_values_ = Result[np.ndarray]("singular_values", "Of the centred data; None without `n_samples_`.")
+    loadings_ = Result[np.ndarray]("loadings", "The axes in columns, each times its standard deviation, `(d, k)`.")
+    mean_ = Result[np.ndarray]("mean", "The mean of each column, in float64; zeros with `center=False`.")
+    scale_ = Result[np.ndarray]("column_scale", "What each column is divided by; ones unless standardised.")
+    noise_variance_ = Result[float]("noise_variance", "The variance not kept, spread over `d - k` directions.")
+    n_components_ = Result[int]("n_components", "The number of components kept, k.")
+    n_samples_ = Result[float]("n_samples", "The number of rows, or the sum of their weights; None if unknown.")
+    n_features_in_ = Result[int]("n_features", "The number of columns, d.")
+    feature_names_in_ = Result[np.ndarray]("feature_names", "The column names, if the data had any.")
+    rank_ = Result[int]("rank", "How many of the kept variances are not zero.")
+    solver_ = Result[str]("solver", "The route that gave the answer.")
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ from fastpca._core.tally import Tally
 from fastpca._fitted import Fitted
 from fastpca._moments import Moments
 from fastpca._saved_names import Names, names_from_json, names_to_json
-from fastpca._solvers.problem import SOLVERS, Settings, check_settings
+from fastpca._solvers.settings import SOLVERS, Settings, check_settings
 
 if TYPE_CHECKING:
     from fastpca._pca import PCA

@@ -13,7 +13,8 @@ from fastpca._fitted import Fitted
 
 def changed(fitted: Fitted, **fields: Any) -> Fitted:
     other = copy(fitted)  # which leaves behind all that was derived
-    vars(other).update(fields)
+    for name, value in fields.items():
+        setattr(other, name, value)
     return other
 
 

@@ -6,5 +6,5 @@ cpdef tuple eigenpairs(
 )
 cpdef cnp.ndarray symmetric_copy(cnp.ndarray array, str name, int triangle=*, tuple item=*)
 cdef bint may_need_lapack(Py_ssize_t order) noexcept
-cdef double eigen_nanoseconds(Py_ssize_t order, Py_ssize_t count) noexcept
+cpdef double eigen_nanoseconds(double order, double count) noexcept
 cdef explain_matrix(int status, matrix, str name, int triangle, tuple item)

@@ -30,7 +30,7 @@ cdef bint may_need_lapack(Py_ssize_t order) noexcept:
     return order > SWEPT_ORDER
 
 
-cdef double eigen_nanoseconds(Py_ssize_t order, Py_ssize_t count) noexcept:
+cpdef double eigen_nanoseconds(double order, double count) noexcept:
     return 100 + order * (100 + 3.0 * count + order * (3 + 0.02 * order + 0.025 * count))
 
 

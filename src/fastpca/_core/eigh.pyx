@@ -9,33 +9,17 @@ from fastpca._core.eigen import lapack_eigenpairs
 from fastpca._core.errors import BadValueError
 
 cimport numpy as cnp
-from cpython.object cimport PyTypeObject
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_SET_ITEM
 
 from fastpca._core.dispatch cimport solvers
 from fastpca._core.eigen cimport eigen_nanoseconds, eigenpairs, explain_matrix, may_need_lapack, symmetric_copy
 from fastpca._core.stacks cimport check_count, item_index, new_results, run_stack, start_job
-from fastpca._core.tables cimport as_array, doubles
+from fastpca._core.tables cimport as_array, doubles, new_record
 from fastpca._kernels.interface cimport AUTO, JACOBI, LOWER, OK, UPPER, EigenJob, StackJob, result_eps
-
-cdef extern from "Python.h":
-    object PyType_GenericAlloc(PyTypeObject* type, Py_ssize_t size)
 
 cnp.import_array()
 
 cdef object _Result = namedtuple("EighResult", ["eigenvalues", "eigenvectors"], module=__name__)
 EighResult = _Result
-
-
-cdef inline object _named_pair(values, vectors):
-    """Its constructor is Python code, and would take as long as a 3 x 3 solve."""
-    pair = PyType_GenericAlloc(<PyTypeObject*>_Result, 2)
-    Py_INCREF(values)
-    PyTuple_SET_ITEM(pair, 0, values)
-    Py_INCREF(vectors)
-    PyTuple_SET_ITEM(pair, 1, vectors)
-    return pair
 
 
 cdef _one_by_one(StackJob* job, array, values, vectors, bint only_lapack):
@@ -96,4 +80,4 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
     if status != OK:
         index = item_index(array, job.failed)
         explain_matrix(status, array[index], "A", job.triangle, index)
-    return _named_pair(values, vectors) if with_vectors else values
+    return new_record(_Result, (values, vectors)) if with_vectors else values

@@ -6,14 +6,11 @@ product_error * sum(v**2 * column variances) + the eigensolver's error.
 
 import numpy as np
 
-from fastpca._core.errors import warn_overflow
-
 cimport numpy as cnp
-from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, ldexp, sqrt
+from libc.math cimport sqrt
 
 from fastpca._core.dispatch cimport solvers
-from fastpca._core.tables cimport doubles, new_vector
+from fastpca._core.tables cimport doubles
 from fastpca._core.tally cimport Scaling
 from fastpca._kernels.interface cimport (
     NEEDS_MATRIX, NOISE, NoiseRule, Verdict, own_noise, promised_tolerance, shared_noise,
@@ -109,21 +106,3 @@ def settle_one_pass(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, doubl
     """`settle`, for variances that come from the tally alone."""
     cdef double product_error = scaling.tally.product_error
     return settle(scaling, values, axes, own_noise(product_error), error, shared_noise(product_error))
-
-
-def true_variances(cnp.ndarray values, int exponent, bint single):
-    """Contiguous float64 variances in units of 4 ** exponent, as results."""
-    cdef Py_ssize_t i, count = cnp.PyArray_DIM(values, 0)
-    cdef cnp.ndarray result = new_vector(count, single)
-    cdef double value
-    cdef bint overflowed = False
-    for i in range(count):
-        value = ldexp(doubles(values)[i], 2 * exponent)
-        overflowed |= value > FLT_MAX if single else value == INFINITY
-        if single:
-            (<float*>cnp.PyArray_DATA(result))[i] = <float>value
-        else:
-            doubles(result)[i] = value
-    if overflowed:
-        warn_overflow("explained_variance")
-    return result

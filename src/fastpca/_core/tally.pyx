@@ -6,7 +6,6 @@ from fastpca._core.errors import check_memory, raise_out_of_range, raise_too_few
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport exp2, sqrt
-from libc.string cimport memcpy
 
 from fastpca._core.dispatch cimport call, solvers
 from fastpca._core.tables cimport doubles, new_array, new_matrix
@@ -252,16 +251,6 @@ cdef class Scaling:
     @property
     def eps(self):
         return self.units.eps
-
-    def mean(self):
-        """New arrays of the two parts of what is subtracted from each column."""
-        cdef cnp.npy_intp d = self.tally.moments.d
-        cdef cnp.ndarray anchor = new_array(1, &d, False, not self.units.center)
-        cdef cnp.ndarray remainder = new_array(1, &d, False, not self.units.center)
-        if self.units.center:
-            memcpy(doubles(anchor), self.tally.moments.anchor, d * sizeof(double))
-            memcpy(doubles(remainder), self.tally.moments.remainder, d * sizeof(double))
-        return anchor, remainder
 
     @property
     def centering(self):

@@ -7,7 +7,8 @@ from math import inf
 import numpy as np
 
 from fastpca._solvers import costs, covariance, gram, krylov, svd
-from fastpca._solvers.problem import Settings, Solution, scale_rows
+from fastpca._solvers.problem import Solution, scale_rows
+from fastpca._solvers.settings import Settings
 from fastpca._sources import Source
 
 _ALWAYS_COVARIANCE = 24  # columns; the matrix is so small that a model may as well be able to take more rows

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from math import expm1, inf
 
+from fastpca._core.eigen import eigen_nanoseconds
 from fastpca._core.errors import memory_limit
 from fastpca._solvers.krylov import BLOCK_WIDTH
 from fastpca._sources import Source
@@ -18,12 +19,6 @@ KRYLOV_FLOOR = 4_000_000
 _SLOW_READ = 20  # one entry of a source that copies or unpacks it
 _MATRIX_COPIES = 5  # the moments, their parts, the solver's input and its workspace
 _LARGEST_ORDER = 32766
-
-
-def _eigenproblem(order: float, count: float) -> float:
-    if order <= (340 if 2 * count > order else 640):  # the orders timed with the kernels; LAPACK beyond
-        return order * (18 * count + order * (2.2 + 0.05 * order + 0.1 * count))
-    return order * order * (8 + 0.025 * order + 0.3 * min(count, 0.2 * order))
 
 
 def _outer_products(source: Source, depth: int, order: int) -> float:
@@ -42,7 +37,7 @@ def covariance(source: Source, count: int) -> float:
     n, d = source.shape
     live = d * -expm1(-n * source.fill)  # empty columns are left out of the eigenproblem
     # If no variance is left over, it takes every eigenpair to show that.
-    return 7000 + _outer_products(source, n, d) + _eigenproblem(live, live if count >= n - 1 else min(count, live))
+    return 7000 + _outer_products(source, n, d) + eigen_nanoseconds(live, live if count >= n - 1 else min(count, live))
 
 
 def gram(source: Source, count: int) -> float:
@@ -52,14 +47,14 @@ def gram(source: Source, count: int) -> float:
     # Beyond the products, one pass finds the means and one the axes.
     each = 26 + 0.1 * count if source.fill < 1 else 0.8 + 0.016 * count + 2 * _SLOW_READ * source.copies
     passes = n * d * source.fill * each + d * (22 + 8 * count)
-    return 26_000 + passes + _outer_products(source, d, n) + _eigenproblem(n, count)
+    return 26_000 + passes + _outer_products(source, d, n) + eigen_nanoseconds(n, count)
 
 
 def krylov_pass(source: Source, count: int) -> float:
     n, d = source.shape
     product = n * (1.2 * d * source.fill + 2.4) if source.fill < 1 else n * d * (0.6 + _SLOW_READ * source.copies)
     basis = min(1.5 * count + 6 * BLOCK_WIDTH, d)
-    return 65_000 + product + d * (120 + basis) + 0.6 * _eigenproblem(basis, min(count + BLOCK_WIDTH, basis))
+    return 65_000 + product + d * (120 + basis) + 0.6 * eigen_nanoseconds(basis, min(count + BLOCK_WIDTH, basis))
 
 
 def krylov(source: Source, count: int) -> float:

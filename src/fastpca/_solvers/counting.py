@@ -8,7 +8,8 @@ import numpy as np
 
 from fastpca._core.spectrum import rest_is_resolved
 from fastpca._core.tally import Scaling
-from fastpca._solvers.problem import Settings, Solution
+from fastpca._solvers.problem import Solution
+from fastpca._solvers.settings import Settings
 
 _SHARE_ULPS = 8  # of rounding allowed when a share is compared with its target
 _TIED = 1e-9

@@ -9,7 +9,8 @@ from fastpca._core.spectrum import first_unresolved, rest_is_resolved, settle, s
 from fastpca._core.tally import Scaling
 from fastpca._solvers import svd
 from fastpca._solvers.counting import conclude, most_components, must_be_resolved
-from fastpca._solvers.problem import EPS, Settings, Solution, scale_rows, scores_noise
+from fastpca._solvers.problem import EPS, Solution, scale_rows, scores_noise
+from fastpca._solvers.settings import Settings
 from fastpca._solvers.refinement import refine
 from fastpca._sources import Source
 

@@ -20,7 +20,8 @@ from fastpca._core.tally import Scaling
 from fastpca._core.widths import Widths
 from fastpca._solvers import lanczos, orthonormal
 from fastpca._solvers.counting import kept_count, most_components, reaching_share
-from fastpca._solvers.problem import Settings, Solution, scores_noise
+from fastpca._solvers.problem import Solution, scores_noise
+from fastpca._solvers.settings import Settings
 from fastpca._sources import Source
 
 BLOCK_WIDTH = 8

@@ -1,4 +1,4 @@
-foreach name : ['given', 'gram']
+foreach name : ['answer', 'given', 'gram', 'settings']
   py.extension_module(
     name,
     name + '.pyx',
