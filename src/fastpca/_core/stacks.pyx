@@ -1,13 +1,17 @@
 """Runs a kernel over the items of a stack, cut into tasks by its shape alone."""
 
-import operator
-
 import numpy as np
+
+from cpython.number cimport PyIndex_Check
+from cpython.object cimport PyObject
 
 from fastpca._core.dispatch cimport call, run, spread, task_count
 from fastpca._core.tables cimport fill_stack, new_array
 from fastpca._core.team cimport raise_to
 from fastpca._kernels.interface cimport AUTO, BOTH, LANE_ORDER, MAX_AXES, NO_MEMORY, OK, is_narrow_float, share, span
+
+cdef extern from "Python.h":
+    Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* error) except? -1
 
 cnp.import_array()
 
@@ -39,11 +43,12 @@ cdef Py_ssize_t check_count(count, str name, Py_ssize_t most, str limit) except 
     """A number of components from 1 to `most`; None means `most`."""
     if count is None:
         return most
-    if isinstance(count, bool) or not hasattr(count, "__index__"):
+    if type(count) is bool or not PyIndex_Check(count):
         raise TypeError(f"{name} must be an integer or None, not {count!r}")
-    if not 1 <= operator.index(count) <= most:
+    cdef Py_ssize_t number = PyNumber_AsSsize_t(count, NULL)  # clipped, if it is huge
+    if not 1 <= number <= most:
         raise ValueError(f"{name} must be from 1 to {limit} = {most}, not {count}")
-    return operator.index(count)
+    return number
 
 
 cdef cnp.ndarray new_results(cnp.ndarray like, int leading, Py_ssize_t rows, Py_ssize_t cols, bint single):

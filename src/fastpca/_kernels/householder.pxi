@@ -45,30 +45,42 @@ cdef void take_tridiagonal(Tridiagonal* work, Arena* arena, Py_ssize_t order) no
     work.update = take_reals(arena, order)
 
 
-cdef inline void _make_reflector(Tridiagonal* work, Py_ssize_t m) noexcept nogil:
-    """Turn row m, left of the diagonal, into the vector that reflects it onto its last entry."""
-    cdef double* row = work.matrix + m * work.step
+cdef inline double _start_reflection(Tridiagonal* work, Py_ssize_t m) noexcept nogil:
+    """Row m, left of the diagonal, becomes reflector m once the result is added to its last entry."""
+    cdef const double* row = work.matrix + m * work.step
     cdef Py_ssize_t c, top = (m - 1) // LANES * LANES
-    cdef double last = row[m - 1], length
+    cdef double last = row[m - 1], length = 0
     cdef vec inner = keep(first_lanes(m - 1 - top), load(row + top)), squares = inner * inner
-    work.diagonal[m] = row[m]
     for c from 0 <= c < top by LANES:
         squares = squares + load(row + c) * load(row + c)
     cdef double rest = lane_sum(squares)
-    work.beside[m - 1] = last
-    work.gains[m] = 0
+    work.diagonal[m], work.beside[m - 1], work.gains[m] = row[m], last, 0
     if rest > 1e-100:  # the largest entry is near 1
         length = copysign(sqrt(rest + last * last), last)
-        work.beside[m - 1] = -length
-        last += length
-        work.gains[m] = 1 / (length * last)
-    store(row + top, inner + keep(first_lanes(m - top) & ~first_lanes(m - 1 - top), splat(last)))
+        work.beside[m - 1], work.gains[m] = -length, 1 / (length * (last + length))
+    return length
+
+
+cdef inline void _finish_reflection(Tridiagonal* work, Py_ssize_t m, double length) noexcept nogil:
+    """Add `length` to the reflector and its product, which spares the product a wait for the root; set the update."""
+    cdef double* row = work.matrix + m * work.step
+    cdef double* product = work.product + work.step
+    cdef Py_ssize_t c, top = (m - 1) // LANES * LANES
+    cdef vec entries = keep(first_lanes(m - top), load(row + top)), along = splat(0), gain = splat(work.gains[m])
+    store(row + top, entries + keep(has_rank(lane_indices(), m - 1 - top), splat(length)))
     if top + LANES < work.step:
         store(row + top + LANES, splat(0))
+    for c from 0 <= c < m by LANES:
+        entries = load(product + c) + splat(length) * load(row - work.step + c)
+        store(product + c, entries)
+        along = along + entries * load(row + c)
+    along = splat(0.5) * gain * gain * splat(lane_sum(along))
+    for c from 0 <= c < m by LANES:
+        store(work.update + c, keep(first_lanes(m - c), gain * load(product + c) - along * load(row + c)))
 
 
 cdef inline void _reflect_strip(int vectors, const Tridiagonal* work, Py_ssize_t m, Py_ssize_t col) noexcept nogil:
-    """Apply reflection m + 1 to these columns of the leading square, and multiply them by reflector m."""
+    """Apply reflection m + 1 to these columns of the leading square, and multiply them by row m."""
     cdef const double* previous = work.matrix + (m + 1) * work.step
     cdef const double* current = work.matrix + m * work.step
     cdef const double* update = work.update
@@ -160,7 +172,7 @@ cdef int _reflect_share(void* argument, Py_ssize_t share) noexcept nogil:
 
 
 cdef inline void _reflect(Tridiagonal* work, Py_ssize_t m, const Arena* arena) noexcept nogil:
-    """Leaves the product with reflector m in the first share's sums."""
+    """Leaves the product with row m in the first share's sums."""
     if m <= FULL_ORDER:
         _reflect_square(work, m)
         return
@@ -179,8 +191,8 @@ cdef void tridiagonalise(Tridiagonal* work, const double* matrix, double scale, 
     cdef Py_ssize_t m, c, order = work.order
     cdef double* row
     cdef const double* previous
-    cdef const double* product = work.product + work.step
-    cdef vec gain, along, v_m, w_m
+    cdef double length
+    cdef vec v_m, w_m
     for m in range(order):
         row = work.matrix + m * work.step
         copy_scaled(matrix + m * order, min(max(round_up(m + 1, LANES), <Py_ssize_t>FULL_ORDER), order), scale, row)
@@ -196,12 +208,9 @@ cdef void tridiagonalise(Tridiagonal* work, const double* matrix, double scale, 
             store(row + c, load(row + c) - v_m * load(work.update + c) - w_m * load(previous + c))
         if m == 0:
             break
-        _make_reflector(work, m)
+        length = _start_reflection(work, m)
         _reflect(work, m, arena)
-        gain = splat(work.gains[m])
-        along = splat(0.5 * work.gains[m] * work.gains[m] * dot(product, row, vectors_in(m)))
-        for c from 0 <= c < m by LANES:
-            store(work.update + c, keep(first_lanes(m - c), gain * load(product + c) - along * load(row + c)))
+        _finish_reflection(work, m, length)
     work.diagonal[0] = work.matrix[0]
 
 
