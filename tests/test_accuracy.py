@@ -242,3 +242,15 @@ def test_gram_axes_are_orthonormal_with_few_columns(rng):
     for ratio in np.linspace(5, 20, 200):
         model = PCA(solver="gram").fit(rng.standard_normal((15, 2)) * [ratio, 1])
         assert np.abs(model.components_ @ model.components_.T - np.eye(2)).max() < 50 * 2 * np.finfo(float).eps
+
+
+@pytest.mark.parametrize(("order", "copies"), [(12, 1), (37, 1), (37, 16), (64, 16), (229, 1), (400, 1)])
+def test_tied_small_eigenvalues_in_mixed_units(order, copies, rng):
+    """Two groups of equally correlated columns. Differences within the narrow one have variance `narrow / 2`."""
+    for _ in range(10):
+        is_narrow = rng.permutation(order) < rng.integers(3, order - 1)
+        narrow = rng.uniform(0.9, 1.2) * 1e-6 * (1 + (~is_narrow).sum())
+        spreads = np.where(is_narrow, np.sqrt(narrow), 1)
+        A = np.outer(spreads, spreads) * (1 + np.eye(order)) / 2
+        values = fastpca.eigh(np.stack([A] * copies) if copies > 1 else A)[0]
+        assert abs(values[..., : is_narrow.sum() - 1] / (narrow / 2) - 1).max() < 1e-9

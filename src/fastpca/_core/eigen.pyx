@@ -11,7 +11,8 @@ from libc.math cimport fabs
 from fastpca._core.dispatch cimport call, solvers
 from fastpca._core.tables cimport doubles, new_matrix, new_vector, table_of
 from fastpca._kernels.interface cimport (
-    AUTO, BOTH, IF_APART, JACOBI, LOWER, NOT_FINITE, NOT_SYMMETRIC, OK, SOLVER_ULPS, TRIDIAGONAL, UPPER, EigenJob, Table,
+    AUTO, BOTH, IF_APART, JACOBI, LOWER, NOT_FINITE, NOT_SYMMETRIC, OK, SOLVER_ULPS, TRIDIAGONAL, UPPER, EigenJob,
+    Table, tie_factor,
 )
 
 cnp.import_array()
@@ -98,7 +99,7 @@ cdef tuple _by_projections(EigenJob* job, cnp.ndarray matrix, tuple found, Py_ss
     """From all the pairs as `found`, or None where only Jacobi will do."""
     values, axes, error = found
     if values[job.order - 1] < BLEND_ERRORS * error:
-        return found if may_refine else None
+        return (values, axes, error * tie_factor(job.order)) if may_refine else None
     start = graded.resolved_count(values, error)
     values, axes, job.error = graded.resolve_tail(matrix, values, axes, start, rough_eigenpairs)
     job.count, job.values, job.axes = count, doubles(values), doubles(axes)

@@ -66,10 +66,20 @@ cdef inline double relative_allowance(double eps, bint semidefinite) noexcept no
     return PROMISED_ULPS * (DBL_EPSILON if semidefinite and eps < 1 else eps)
 
 
+cdef inline bint _may_tie(const EigenJob* job) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef bint tied = job.count < job.order
+    for i in range(1, job.count):
+        tied |= job.values[i - 1] - job.values[i] <= job.error * tie_factor(job.order)
+    return tied
+
+
 cdef bint accurate_enough(const EigenJob* job) noexcept nogil:
     """Whether an absolute error of `job.error` keeps the promise. Without axes it may say no needlessly."""
     cdef Py_ssize_t i, last = job.count - 1
     cdef double entry, smallest = INFINITY, largest = 0, tolerance = promised_tolerance(job.eps)
+    if job.error * tie_factor(job.order) > tolerance * job.values[last] and _may_tie(job):
+        tolerance /= tie_factor(job.order)
     if job.error <= tolerance * job.values[last]:
         return True
     if job.values[last] < -job.order * job.error and not job.semidefinite:

@@ -259,6 +259,11 @@ cdef inline double promised_tolerance(double eps) noexcept nogil:
     return 1e-9 if eps < 1e-10 else 1e-4
 
 
+cdef inline double tie_factor(Py_ssize_t order) noexcept nogil:
+    """Equal entries round alike, so where eigenvalues tie, a tridiagonal solver errs by up to this many SOLVER_ULPS."""
+    return 1 + order / 8.0
+
+
 cdef inline double result_eps(const Results* results) noexcept nogil:
     return FLT_EPSILON if results.single else DBL_EPSILON
 

@@ -86,8 +86,9 @@ cdef mask _too_graded(Batch* batch, int g) noexcept nogil:
         smallest = choose(greater(entry, splat(0)) & greater(smallest, entry), entry, smallest)
         largest = larger(largest, entry)
     batch.error[g] = error
+    cdef double tolerance = promised_tolerance(batch.eps) / tie_factor(order)
     cdef mask graded = (
-        greater(error, splat(promised_tolerance(batch.eps)) * batch.values[(batch.count - 1) * GROUPS + g])
+        greater(error, splat(tolerance) * batch.values[(batch.count - 1) * GROUPS + g])
         & greater(error * largest, splat(relative_allowance(batch.eps, batch.semidefinite)) * top * smallest)
     )
     return graded if batch.semidefinite else graded & definite
