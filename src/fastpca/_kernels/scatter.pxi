@@ -194,6 +194,9 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
     cdef Way way = _choose_way(job)
     if way == BY_COLUMNS:
         depth = inner_depth(job.table.cols)
+    elif way == BY_TURNS:
+        # Each lane sums no more terms than usual; in float32 fewer, to make up for fewer dithered blocks.
+        depth *= min(max(rows_in_a_vector(&job.table) >> SINGLE, 1), 4)
     elif job.moments.diagonal:
         depth = min(max(<Py_ssize_t>(DIAGONAL_DEPTH_BYTES // sizeof(real)) // job.left.count, 16), depth)
     depth = max(min(depth, job.rows.count), 1)
