@@ -17,16 +17,18 @@ from fastpca._core import blocks
 from fastpca._core.distances import NEVER, Metric, distances
 from fastpca._core.products import multiply
 from fastpca._core.spectrum import tolerance
+from fastpca._core.tables import is_single
 from fastpca._fitted import Fitted
 from fastpca._solvers.orthonormal import polish
 from fastpca._sources import as_table_or_source
-from fastpca._sources.dense import ArraySource
+from fastpca._sources.dense import ArraySource, check_table_shape
 
 Scorer = Callable[[blocks.Block], np.ndarray]
 
 _SINGLE_SPREAD = 1e4  # the total over the least variance; float32 scores are off by eps times its square root
 _SINGLE_SHARE = 1 / 32  # of a row's squared length: the least residual that is taken from a float32 difference
 _DOUBLE_SHARE = 1e-3
+_ROWS_AT_ONCE = 1 << 20  # of an array; more go in blocks, which bounds the temporary results
 _MEAN_ULPS = 10  # how far rounding may move a row off the support of a singular model, in eps * |mean|
 
 
@@ -99,14 +101,17 @@ def _fill(scorer: Scorer, block: blocks.Block, out: np.ndarray) -> None:
 def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
     """One number for each row of a table, or for a single row."""
     table = as_table_or_source(X, None, fitted.names)
-    one_row = False
     if isinstance(table, np.ndarray):
-        one_row = table.ndim == 1
-        table = ArraySource(table[None] if one_row else table)
+        if table.ndim == 1:
+            return score_rows(prepare, fitted, table[None])[0]
+        check_table_shape(table.shape)
     fitted.projection.check_width(table.shape[1])
     scorer = fitted.scorers.get(prepare) or fitted.scorers.setdefault(prepare, prepare(fitted))
-    result = table.map_rows(partial(_fill, scorer), (), None, 1 if table.fill == 1 else 2 + fitted.n_components)
-    return result[0] if one_row else result
+    if isinstance(table, np.ndarray):
+        if len(table) <= _ROWS_AT_ONCE:
+            return scorer(table).astype(np.float32) if is_single(table) else scorer(table)
+        table = ArraySource(table)
+    return table.map_rows(partial(_fill, scorer), (), None, 1 if table.fill == 1 else 2 + fitted.n_components)
 
 
 def covariance(fitted: Fitted) -> np.ndarray:
