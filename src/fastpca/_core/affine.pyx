@@ -1,7 +1,5 @@
 """Projection and reconstruction of dense rows: the checks on shapes and `out`, and the call to the kernel."""
 
-from math import prod
-
 import numpy as np
 
 from fastpca._core.errors import check_finite, warn_overflow
@@ -9,15 +7,10 @@ from fastpca._core.errors import check_finite, warn_overflow
 cimport cython
 cimport numpy as cnp
 
-from fastpca._core.dispatch cimport double_kernels, run, single_kernels, spread, task_count
-from fastpca._core.products cimport product_nanoseconds, run_product
-from fastpca._core.tables cimport (
-    Columns, as_array, centering_of, fill_stack, is_single, kind_of, new_array, table_of,
-)
-from fastpca._kernels.interface cimport (
-    F32, F64, OK, Kernel, ProductJob, Span, Stack, Table, is_narrow_float, item_offset, no_centering, share, span,
-    transposed,
-)
+from fastpca._core.product_stacks cimport leading_axes, run_products
+from fastpca._core.products cimport run_product
+from fastpca._core.tables cimport Columns, as_array, centering_of, is_single, kind_of, new_array, table_of
+from fastpca._kernels.interface cimport F32, F64, OK, ProductJob, Table, is_narrow_float, no_centering, span, transposed
 
 cnp.import_array()
 
@@ -83,7 +76,7 @@ cdef class Affine:
 
     def __cinit__(self, cnp.ndarray components not None, tuple centering, gain, bint projects):
         self.components, self.centering, self.gain, self.projects = components, centering, gain, projects
-        cdef Table basis = self.basis(table_of(components))
+        cdef Table basis = transposed(table_of(components)) if projects else table_of(components)
         self.inputs, self.outputs, self.name = basis.rows, basis.cols, "X" if projects else "Z"
         self.template.right, self.template.accumulate = basis, False
         self.template.terms, self.template.cols = span(0, self.inputs), span(0, self.outputs)
@@ -94,9 +87,6 @@ cdef class Affine:
 
     def __reduce__(self):
         return Affine, (self.components, self.centering, self.gain, self.projects)
-
-    cdef inline Table basis(self, Table components) noexcept nogil:
-        return transposed(components) if self.projects else components
 
     cpdef check_width(self, Py_ssize_t width):
         if width != self.inputs:
@@ -138,16 +128,14 @@ cdef class Affine:
 
     cdef int write(self, const Table* table, cnp.ndarray out, bint single) except -1:
         cdef ProductJob job = self.template
-        self.aim(&job, table, cnp.PyArray_BYTES(out), cnp.PyArray_STRIDE(out, 0))
+        job.left, job.rows = table[0], span(0, table.rows)
+        job.out, job.out_stride = cnp.PyArray_BYTES(out), cnp.PyArray_STRIDE(out, 0)
         if job.rows.count == 0 or job.cols.count == 0:
             return OK
         if job.terms.count == 0:
             out[...] = 0 if self.projects or job.restore.anchor == NULL else self.centering[0]
             return OK
         return run_product(&job, single)
-
-    cdef inline void aim(self, ProductJob* job, const Table* rows, const char* out, Py_ssize_t stride) noexcept nogil:
-        job.left, job.rows, job.out, job.out_stride = rows[0], span(0, rows.rows), <char*>out, stride
 
     def check_operands(self):
         self.explain(np.empty(0), self.components, self.centering and self.centering[0])
@@ -173,14 +161,11 @@ cdef class Affine:
                 self.write(&table, results, False)
             out[start : start + step] = results
 
-    def apply_stack(self, rows, components, means, out):
+    cdef apply_stack(self, cnp.ndarray rows, components, means, out):
         """With a basis for each item, and a mean for each if `means` is not None; leading axes broadcast."""
-        shapes = [rows.shape[:-2], components.shape[:-2]] + ([] if means is None else [means.shape[:-1]])
-        try:
-            leading = max(shapes) if len(set(shapes) - {()}) <= 1 else np.broadcast_shapes(*shapes)
-        except ValueError:
-            raise ValueError(f"the leading axes of {self.name}, components and mean do not match: {shapes}") from None
-        shape = (*leading, *rows.shape[-2:-1], self.outputs)
+        cdef tuple leading = leading_axes(rows, components, means, self.name)
+        cdef int ndim = cnp.PyArray_NDIM(rows)
+        shape = (*leading, cnp.PyArray_DIM(rows, ndim - 2), self.outputs) if ndim > 1 else (*leading, self.outputs)
         cdef bint single = is_single(rows)
         if out is not None:
             check_out(out, shape, (rows, components, means, *(self.centering or ())))
@@ -188,91 +173,19 @@ cdef class Affine:
             results = out
         else:
             results = np.empty(shape, np.float32 if single else np.float64)
-        cdef _StackPlan plan = _StackPlan(self, leading, rows, components, means, results)
-        if results.size and self.inputs == 0:
-            results[...] = plan.constant_result()
-        elif results.size and plan.run() != OK:
-            self.explain(rows, components, self.centering and self.centering[0] if means is None else means)
+        mean = self.centering and self.centering[0] if means is None else means
+        if self.inputs == 0:
+            results[...] = 0 if mean is None or self.projects else mean[..., None, :] if ndim > 1 else mean
+        elif cnp.PyArray_SIZE(results) and (
+            run_products(&self.template, self.projects, leading, rows, components, means, results) != OK
+        ):
+            self.explain(rows, components, mean)
             if not np.isfinite(results).all():
                 warn_overflow("project" if self.projects else "reconstruct")
         if out is None or results is out:
             return results
         out[...] = results
         return out
-
-
-cdef int _fill_broadcast(Stack* stack, array, tuple leading, int item_ndim) except -1:
-    own = array.shape[:-item_ndim]
-    if own and own != leading:
-        array = np.broadcast_to(array, leading + array.shape[-item_ndim:])
-    return fill_stack(stack, array, item_ndim)  # with no leading axes, its stride is 0
-
-
-cdef class _StackPlan:
-    cdef Affine affine
-    cdef ProductJob job
-    cdef Stack rows, components, means, out
-    cdef Py_ssize_t items, tasks
-    cdef double each
-    cdef bint single, has_means
-    cdef tuple operands
-
-    def __cinit__(self, Affine affine, tuple leading, rows, components, means, out):
-        if rows.ndim == 1:
-            rows, out = rows[None], out[..., None, :]
-        self.affine, self.single, self.has_means = affine, is_single(rows), means is not None
-        if means is None and components.ndim == 2 and rows.flags.c_contiguous and out.flags.c_contiguous and out.size:
-            height = out.size // affine.outputs  # one long table
-            leading, rows, out = (), rows.reshape(height, affine.inputs), out.reshape(height, affine.outputs)
-        _fill_broadcast(&self.rows, rows, leading, 2)
-        _fill_broadcast(&self.components, components, leading, 2)
-        fill_stack(&self.out, out, 2)
-        if self.has_means:
-            _fill_broadcast(&self.means, means, leading, 1)
-        self.operands = (rows, components, means, out)
-        self.items = prod(leading)
-        self.job = affine.template
-        self.job.right = affine.basis(self.components.item)
-        affine.aim(&self.job, &self.rows.item, NULL, self.out.item.row_stride)
-        self.each = product_nanoseconds(&self.job) + 100
-        self.tasks = task_count(self.each * self.items, self.items)
-
-    cdef constant_result(self):
-        mean = self.operands[2][..., None, :] if self.has_means else self.affine.centering and self.affine.centering[0]
-        return 0 if mean is None or self.affine.projects else mean
-
-    cdef void move_to(self, ProductJob* job, Py_ssize_t item) noexcept nogil:
-        job.left.data = self.rows.item.data + item_offset(&self.rows, item)
-        job.right.data = self.components.item.data + item_offset(&self.components, item)
-        job.out = <char*>self.out.item.data + item_offset(&self.out, item)
-        if self.has_means:
-            (&job.left_centering if self.affine.projects else &job.restore).anchor = (
-                <const double*>(self.means.item.data + item_offset(&self.means, item))
-            )
-
-    cdef int run_share(self, Py_ssize_t task) noexcept nogil:
-        cdef Span items = share(self.items, self.tasks, task, 1)
-        cdef Kernel kernel = (single_kernels if self.single else double_kernels).product
-        cdef Py_ssize_t item
-        cdef ProductJob job = self.job
-        cdef int status = OK
-        for item in range(items.start, items.start + items.count):
-            self.move_to(&job, item)
-            status = max(status, run(kernel, &job))
-        return status
-
-    cdef int run(self) except -1:
-        if task_count(self.each, 4) < min(self.items, 4):
-            return spread(_run_share, <void*>self, self.tasks, self.each * self.items)
-        cdef int status = OK
-        for item in range(self.items):  # each is large enough to share out
-            self.move_to(&self.job, item)
-            status = max(status, run_product(&self.job, self.single))
-        return status
-
-
-cdef int _run_share(void* plan, Py_ssize_t task) noexcept nogil:
-    return (<_StackPlan>plan).run_share(task)
 
 
 cpdef Affine basis_map(cnp.ndarray components, mean, bint projects):
