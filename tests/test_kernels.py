@@ -7,6 +7,7 @@ from scipy import linalg, sparse
 
 import fastpca
 import oracle
+from fastpca._core.products import multiply
 from routes import AXES, both_precisions
 
 # Vectors have 2 to 16 lanes, a tile is 3 vectors by 3 to 8 rows, a block is 256 rows, and a band 528 columns.
@@ -101,7 +102,9 @@ CLOSE_EIGENVALUES = {
     "clusters": lambda rng, n, gap: with_eigenvalues(rng, rng.integers(-3, 4, n) + gap * rng.random(n)),
     "one pair": lambda rng, n, gap: with_eigenvalues(rng, np.r_[1 + gap, 1 / np.arange(1, n)]),
     "geometric": lambda rng, n, gap: with_eigenvalues(rng, np.geomspace(1, gap, n)),
-    "glued Wilkinson": lambda rng, n, gap: tridiagonal(abs(np.arange(n) % 7 - 3), np.where(np.arange(1, n) % 7, 1, gap)),
+    "glued Wilkinson": lambda rng, n, gap: tridiagonal(
+        abs(np.arange(n) % 7 - 3), np.where(np.arange(1, n) % 7, 1, gap)
+    ),
     "weakly coupled": lambda rng, n, gap: tridiagonal(rng.integers(0, n, n), np.full(n - 1, gap)),
 }
 
@@ -161,10 +164,57 @@ def test_projection_and_reconstruction_at_every_edge(dtype, layout, rng):
 @both_precisions
 @both_orders
 @pytest.mark.parametrize(
-    ("n", "d", "k"), [(9001, 51, 2), (9001, 3, 50), (1501, 201, 49), (1, 2500, 9), (19, 1100, 530)]
+    ("n", "d", "k"),
+    [
+        *[(9001, 51, 2), (9001, 3, 50), (1501, 201, 49), (1, 2500, 9), (19, 1100, 530), (9001, 1, 1), (3001, 5, 1)],
+        *[(4100, 270, 1), (4100, 270, 7), (1203, 300, 101), (2, 59, 4756), (90, 270, 1390), (70, 2100, 19)],
+    ],
 )
 def test_large_projections(dtype, layout, n, d, k, rng):
     check_maps(layout(table(rng, (n, d), dtype)), k, dtype, rng)
+
+
+@both_precisions
+@every_layout
+def test_narrow_products_into_adjacent_results(dtype, layout, rng):
+    """Results with no gaps between their rows are stored as whole vectors, and a bad value is found in any place."""
+    for d in [*range(1, 10), 16, 17, 40]:
+        for k in range(1, 7):
+            for n in 1, 9, 67, rng.integers(200, 3000):
+                X, basis, mean = layout(table(rng, (n, d), dtype)), rng.standard_normal((k, d)), rng.random(d)
+                canvas = np.zeros((n + 16, k), dtype)
+                fastpca.project(X, basis, mean, out=canvas[:n])
+                limit = 20 * oracle.eps(dtype) * np.abs(X - mean) @ np.abs(basis.T)
+                assert (np.abs(canvas[:n] - (X - mean) @ basis.T) <= limit + 1e-6 * (dtype == np.float32)).all()
+                assert not canvas[n:].any()
+                X[rng.choice([0, n - 1, rng.integers(n)]), rng.integers(d)] = np.inf
+                with pytest.raises(ValueError, match="inf"):
+                    fastpca.project(X, basis, mean)
+
+
+@both_orders
+def test_products_with_every_part_of_a_centering(layout, rng):
+    for _ in range(600):
+        n, d, k = (int(2 ** rng.uniform(0, top)) for top in rng.permutation([4, 7, 10]))
+        left, right = (
+            rng.choice([layout, np.asarray])(table(rng, s, rng.choice(["f4", "f8"]))) for s in [(n, d), (d, k)]
+        )
+        ours, theirs = tuple(rng.random((3, d))), tuple(rng.random((3, k))) if rng.random() < 0.5 else None
+        a = (left - ours[0] - ours[1]) * ours[2]
+        b = right if theirs is None else (right - theirs[0] - theirs[1]) * theirs[2]
+        add, out = rng.random() < 0.5, np.ones((n, k))
+        multiply(left, right, out, left_centering=ours, right_centering=theirs, add=add)
+        assert np.abs(out - add - a @ b).max() <= 1e-14 * ((np.abs(a) + 2) @ (np.abs(b) + 2)).max(), (n, d, k)
+
+
+@both_precisions
+def test_stacks_that_are_one_table_or_nearly(dtype, rng):
+    X, basis = table(rng, (6, 5, 4, 7), dtype), rng.standard_normal((3, 7))
+    for rows in X, X[::2], X[:, :, :1], X[:, :, 1:], X[::-1, ::-1, ::-1], X[..., None, :], X.swapaxes(0, 2), X[:1, :1]:
+        assert_close(fastpca.project(rows, basis), rows @ basis.T, dtype)
+        out = np.zeros((*rows.shape[:-2], rows.shape[-2] + 1, 3), dtype)
+        assert_close(fastpca.project(rows, basis, out=out[..., 1:, :]), rows @ basis.T, dtype)
+        assert not out[..., 0, :].any()
 
 
 @every_layout

@@ -127,9 +127,9 @@ cdef Py_ssize_t _affine_workspace(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k, bint
     cdef double mean
     cdef size_t most = 0
     cdef int variant, kind
-    for variant in range(4):  # the precision and the mean both bear on which kernel runs
+    for variant in range(8):  # the precision, the mean and gaps between rows all bear on which kernel runs
         arena, kind = _measuring_arena(), F32 if variant & 1 else F64
-        x, z = _rows(NULL, kind, n, d, d), _rows(NULL, kind, n, k, k)
+        x, z = _rows(NULL, kind, n, d, d + variant // 4), _rows(NULL, kind, n, k, k)
         _multiply(x, _rows(NULL, kind, k, d, d), &mean if variant & 2 else NULL, z, projects, &arena)
         most = max(most, arena.used)
     return most

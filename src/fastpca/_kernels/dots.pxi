@@ -1,16 +1,18 @@
 # Projection onto few components, or of few rows: each score is a dot product along the row.
 #
 # The register tile spreads components over the lanes and would leave most of them idle here, and packing the
-# larger operand would cost as much as the product. So that one is streamed in place, three lines at a time, past
+# larger operand would cost as much as the product. So that one is streamed in place, a few lines at a time, past
 # a panel of the other, whose vector v of line j is at v * lines + j. A line's last vector overlaps the one before
 # it rather than reading past the end; the panel has zeros there.
 
 cdef enum:
     DOT_LINES = 3
-    DOT_PANEL_BYTES = 64 * 1024
+    TALL_DOTS = (TILE_ROWS > 3) * 2 + (TILE_ROWS > 4)  # so few packed lines leave registers for TILE_ROWS streamed ones
+    DOT_PANEL_BYTES = 32 * 1024
     SHORTEST_DOT = 24 * LANES  # even if the panel is then larger; summing the lanes costs as much as 3 steps
     COPIED_ELEMENTS = 256 * 1024  # of a few rows that cannot be streamed as they are
     READ_AHEAD = 6144  # bytes
+    CACHED_BYTES = 4 * 1024 * 1024  # a table of this size is taken to be in cache
 
 # Lines of the streamed operand, or those to pack, and where each one's results go.
 cdef struct Strand:
@@ -26,10 +28,12 @@ cdef struct Dots:
     const real* shift  # subtracted from the streamed lines
     Py_ssize_t depth, ahead
     bint accumulate
+    bint tall  # tiles stream TILE_ROWS lines; from memory, three streams at once are faster
+    bint adjacent  # a tile's results are stored as they are, side by side
 
 
 cdef inline bint is_streamable(const Table* table, Py_ssize_t stride) noexcept nogil:
-    return table.columns == NULL and NATIVE <= table.kind <= F32 and stride == kind_size(table.kind)
+    return table.columns == NULL and NATIVE <= table.kind <= HALF_NATIVE and stride == kind_size(table.kind)
 
 
 cdef inline bint _can_stream_axes(const ProductJob* job) noexcept nogil:
@@ -39,7 +43,7 @@ cdef inline bint _can_stream_axes(const ProductJob* job) noexcept nogil:
 
 
 cdef inline bint _has_few_rows(const ProductJob* job) noexcept nogil:
-    return job.rows.count < TILE_ROWS or (job.rows.count <= 4 * TILE_ROWS and job.terms.count >= 16 * LANES)
+    return job.rows.count < TILE_ROWS + min(job.terms.count // LANES - 1, <Py_ssize_t>(3 * TILE_ROWS))
 
 
 cdef inline bint suits_copied_dot_products(const ProductJob* job) noexcept nogil:
@@ -53,48 +57,67 @@ cdef inline bint suits_dot_products(const ProductJob* job) noexcept nogil:
     if _has_few_rows(job):
         return True
     # Measured against the tile: summing the lanes of each score must be repaid by a long enough row.
-    return outputs <= min(4 + depth // 12, <Py_ssize_t>(TILE_ROWS * (3 if depth >= 32 * LANES else 2) // 2))
+    return outputs <= min(4 + depth // 12, <Py_ssize_t>(TILE_ROWS * (5 if depth >= 16 * LANES else 2) // 2))
 
 
 cdef inline void _dot_step(
-    int kind, int lines, const Dots* at, const char** sources, Py_ssize_t start, const vec* panel, vec* sums
+    int kind, int height, int lines, const Dots* at, const char** sources, Py_ssize_t start, const vec* panel, vec* sums
 ) noexcept nogil:
-    cdef vec centered[DOT_LINES]
-    cdef vec shift = load(at.shift + start), other
+    cdef vec centered[TILE_ROWS]
+    cdef vec others[TILE_ROWS]
+    cdef vec shift = load(at.shift + start)
     cdef int r, j
-    for r in range(DOT_LINES):
-        prefetch(sources[r] + start * kind_size(kind) + at.ahead)
+    for j in range(lines if height > DOT_LINES else 0):
+        others[j] = in_register(panel[j])
+    for r in range(height):
+        if height == DOT_LINES:
+            prefetch(sources[r] + start * kind_size(kind) + at.ahead)
         centered[r] = load_minus(sources[r] + start * kind_size(kind), kind, shift)
-    for j in range(lines):
-        other = panel[j]
-        for r in range(DOT_LINES):
-            sums[r * lines + j] = sums[r * lines + j] + centered[r] * other
+        for j in range(lines if height > DOT_LINES else 0):
+            sums[r * lines + j] = sums[r * lines + j] + centered[r] * others[j]
+    for j in range(0 if height > DOT_LINES else lines):
+        others[j] = in_register(panel[j])
+        for r in range(height):
+            sums[r * lines + j] = sums[r * lines + j] + centered[r] * others[j]
 
 
-cdef inline vec _dot_tile(int kind, int lines, const Dots* at, Py_ssize_t first, Py_ssize_t line) noexcept nogil:
-    """Streamed lines from `first`, times packed ones from `line`. Returns a sum of the results."""
+cdef inline vec _dot_tile(
+    int kind, int height, int lines, const Dots* at, Py_ssize_t first, Py_ssize_t line
+) noexcept nogil:
+    """`height` streamed lines from `first`, times packed ones from `line`. Returns a sum of the results."""
     cdef vec sums[TILE_VECTORS + 1]
     cdef vec results[TILE_VECTORS]
-    cdef const char* sources[DOT_LINES]
-    cdef Py_ssize_t start, r, j, step = at.packed.count, last = at.depth - LANES
+    cdef const char* sources[TILE_ROWS]
+    cdef Py_ssize_t r, j, start = 0, step = at.packed.count, last = at.depth - LANES
+    cdef Py_ssize_t count = height if height > DOT_LINES else min(<Py_ssize_t>height, at.streamed.count - first)
     cdef const vec* panel = at.panel + line
-    for r in range(DOT_LINES):
-        sources[r] = at.streamed.data + min(first + r, at.streamed.count - 1) * at.streamed.stride
+    for r in range(height):
+        sources[r] = at.streamed.data + (first + min(r, count - 1)) * at.streamed.stride
+        if height > DOT_LINES:
+            prefetch(sources[r] + at.ahead)  # lines are this short, or in cache
         for j in range(lines):
             sums[r * lines + j] = panel[j - step]
-    for start from 0 <= start < at.depth by LANES:
-        _dot_step(kind, lines, at, sources, min(start, last), panel, sums)
+    while True:
+        _dot_step(kind, height, lines, at, sources, min(start, last), panel, sums)
+        if start >= last:
+            break
+        start += LANES
         panel += step
-    sum_lanes_of_each(sums, DOT_LINES * lines)
+    sum_lanes_of_each(sums, height * lines)
     cdef vec total = splat(0)
-    for j in range(vectors_in(DOT_LINES * lines)):
-        results[j] = sums[j]
+    for j in range(vectors_in(height * lines)):
         total = total + sums[j]
+    cdef real* out = <real*>(at.out + first * at.streamed.out_stride)
+    if at.adjacent and count == height:
+        for j in range(vectors_in(height * lines)):
+            store_first(out + j * LANES, sums[j], min(height * lines - j * LANES, <Py_ssize_t>LANES))
+        return total
 
+    for j in range(vectors_in(height * lines)):
+        results[j] = sums[j]
     cdef real* values = <real*>results
-    cdef real* out
-    cdef Py_ssize_t out_step = at.packed.out_stride // sizeof(real)
-    for r in range(min(<Py_ssize_t>DOT_LINES, at.streamed.count - first)):
+    cdef Py_ssize_t out_step = at.packed.out_stride // <Py_ssize_t>sizeof(real)
+    for r in range(count):
         out = <real*>(at.out + (first + r) * at.streamed.out_stride) + line * out_step
         for j in range(lines if at.gain != NULL else 0):
             values[j] *= <real>at.gain[(first + r) * at.streamed.gain_step + (line + j) * at.packed.gain_step]
@@ -112,10 +135,14 @@ cdef inline vec _dot_tile(int kind, int lines, const Dots* at, Py_ssize_t first,
 
 cdef inline vec _dot_lines(int kind, int lines, const Dots* dots, Span streamed, Py_ssize_t line) noexcept nogil:
     cdef Dots at = dots[0]
-    cdef Py_ssize_t first
+    cdef Py_ssize_t first = streamed.start, stop = streamed.start + streamed.count
     cdef vec flaws = splat(0)
-    for first from streamed.start <= first < streamed.start + streamed.count by DOT_LINES:
-        flaws = flaws + splat(0) * _dot_tile(kind, lines, &at, first, line)
+    while lines <= TALL_DOTS and at.tall and stop - first >= TILE_ROWS:
+        flaws = flaws + splat(0) * _dot_tile(kind, TILE_ROWS, lines, &at, first, line)
+        first += TILE_ROWS
+    while first < stop:
+        flaws = flaws + splat(0) * _dot_tile(kind, DOT_LINES, lines, &at, first, line)
+        first += DOT_LINES
     return flaws
 
 
@@ -141,31 +168,29 @@ cdef vec _dots(int lines, const Dots* at, Span streamed, Py_ssize_t line) noexce
     """Each branch is a copy of the loops with the element type and the tile's shape fixed. Returns zeros or NaN."""
     if at.streamed.kind == NATIVE:
         return _dots_of_kind(NATIVE, lines, at, streamed, line)
-    return _dots_of_kind(F32, lines, at, streamed, line)
+    return _dots_of_kind(HALF_NATIVE, lines, at, streamed, line)
 
 
-cdef inline void _pack_dots(const Dots* at, vec* panel, Frame frame, bint holds_rows) noexcept nogil:
+cdef inline void _pack_dots(int kind, const Dots* at, vec* panel, Frame frame, bint holds_rows) noexcept nogil:
     """Centred rows; or axes times the scale, with the low part of the shift taken off the sums to start from."""
-    cdef Py_ssize_t j, start, first, step = at.packed.count, size = kind_size(at.packed.kind)
+    cdef Py_ssize_t j, start, first, count = at.packed.count, stride = at.packed.stride, depth = at.depth
     cdef const char* source
-    cdef vec* target
-    cdef vec value, initial, shift
-    for j in range(step):
-        source, target, initial = at.packed.data + j * at.packed.stride, panel + j, splat(0)
-        for start from 0 <= start < at.depth by LANES:
-            first = min(start, at.depth - LANES)
-            shift = load(frame.high + first) if holds_rows else splat(0)
-            if at.packed.kind == NATIVE:
-                value = load_minus(source + first * size, NATIVE, shift)
-            else:
-                value = load_minus(source + first * size, F32, shift)
+    cdef vec* initial = panel - count
+    cdef vec high, low, scale
+    for j in range(count):
+        initial[j] = splat(0)
+    for start from 0 <= start < depth by LANES:
+        first = min(start, depth - LANES)
+        source = at.packed.data + first * kind_size(kind)
+        high, low = load(frame.high + first), load(frame.low + first)
+        scale = keep(~first_lanes(start - first), load(frame.scale + first))
+        for j in range(count):
             if holds_rows:
-                value = value - load(frame.low + first)
-            target[0] = value = keep(~first_lanes(start - first), value * load(frame.scale + first))
-            if not holds_rows:
-                initial = initial - value * load(frame.low + first)
-            target += step
-        panel[j - step] = initial
+                panel[j] = (load_minus(source + j * stride, kind, high) - low) * scale
+            else:
+                panel[j] = load_minus(source + j * stride, kind, splat(0)) * scale
+                initial[j] = initial[j] - panel[j] * low
+        panel += count
 
 
 cdef inline void _aim(Strand* strand, const Table* table, Span lines, Py_ssize_t stride) noexcept nogil:
@@ -191,7 +216,11 @@ cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
     at.out = job.out + job.rows.start * job.out_stride + job.cols.start * sizeof(real)
     at.gain = job.restore.scale + job.cols.start if job.restore.scale != NULL else NULL
     at.panel, at.shift, at.accumulate, at.depth = panel, frame.high, job.accumulate, job.terms.start
+    at.tall = lines <= TALL_DOTS and (most == LANES or at.streamed.count * most * sizeof(real) <= CACHED_BYTES)
     at.ahead = READ_AHEAD if 0 < DOT_LINES * at.streamed.stride < READ_AHEAD else DOT_LINES * at.streamed.stride
+    at.adjacent = at.gain == NULL and not at.accumulate and lines <= TILE_ROWS and (
+        at.streamed.out_stride == lines * <Py_ssize_t>sizeof(real) and (lines == 1 or not packs_rows)
+    )
 
     cdef Py_ssize_t line, width = lines if lines <= TILE_ROWS else even_share(lines, TILE_ROWS, 1)
     cdef Span streamed, whole = span(0, at.streamed.count)
@@ -201,7 +230,10 @@ cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
         at.packed.data += at.depth * kind_size(at.packed.kind)
         at.depth = remaining if remaining < most + LANES else most
         fill_frame(frame, &job.left, &job.left_centering, span(job.terms.start + job.terms.count - remaining, at.depth))
-        _pack_dots(&at, panel, frame, packs_rows)
+        if at.packed.kind == NATIVE:
+            _pack_dots(NATIVE, &at, panel, frame, packs_rows)
+        else:
+            _pack_dots(HALF_NATIVE, &at, panel, frame, packs_rows)
         for line in range(vectors_in(at.depth) if packs_rows else 0):
             store(frame.high + line * LANES, splat(0))
         streamed = first_block(whole, whole.count if lines == width else DOT_LINES)
@@ -210,7 +242,7 @@ cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
                 flaws = flaws + _dots(min(width, lines - line), &at, streamed, line)
             streamed = next_block(whole, streamed)
         remaining -= at.depth
-        at.accumulate = True
+        at.accumulate, at.adjacent = True, False
     return OK if lane_sum(flaws) == 0 else NOT_FINITE
 
 

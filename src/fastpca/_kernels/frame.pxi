@@ -39,9 +39,11 @@ cdef void fill_frame(Frame frame, const Table* table, const Centering* centering
     cdef const double* anchor = centering.anchor
     cdef const double* remainder = centering.remainder
     cdef int kind = table.kind
-    for c in range(vectors_in(cols.count)):
+    cdef Py_ssize_t last = vectors_in(cols.count) - 1
+    for c in range(0 if anchor == NULL else max(last, 0), last + 1):
         store(frame.high + c * LANES, splat(0))
         store(frame.low + c * LANES, splat(0))
+    for c in range(last + 1):
         store(frame.scale + c * LANES, splat(1))
     if centering.scale != NULL:
         for c in range(cols.count):
@@ -60,12 +62,20 @@ cdef void fill_frame(Frame frame, const Table* table, const Centering* centering
             set_shift(frame, c, anchor[cols.start + c], remainder[cols.start + c], NATIVE)
 
 
+cdef inline void fill_restoring_frame(const ProductJob* job, Span cols, Frame restore) noexcept nogil:
+    cdef Table plain
+    plain.kind, plain.columns = NATIVE, NULL
+    fill_frame(restore, &plain, &job.restore, cols)
+
+
+cdef inline bint has_right_frame(const ProductJob* job) noexcept nogil:
+    return job.right_centering.anchor != NULL or job.right_centering.scale != NULL or job.restore.scale != NULL
+
+
 cdef void fill_result_frames(const ProductJob* job, Span cols, Frame right, Frame restore) noexcept nogil:
     """The scale that is restored goes into the right table's frame."""
-    cdef Table plain
     cdef Py_ssize_t c
-    plain.kind, plain.columns = NATIVE, NULL
     fill_frame(right, &job.right, &job.right_centering, cols)
-    fill_frame(restore, &plain, &job.restore, cols)
-    for c from 0 <= c < cols.count by LANES:
+    fill_restoring_frame(job, cols, restore)
+    for c from 0 <= c < (cols.count if job.restore.scale != NULL else 0) by LANES:
         store(right.scale + c, load(right.scale + c) * load(restore.scale + c))

@@ -8,6 +8,10 @@ cdef inline void _gather(
         memcpy(run + e * size, source + e * stride, size)
 
 
+cdef inline bint gathers_quickly(Py_ssize_t size, Py_ssize_t stride) noexcept nogil:
+    return stride == 2 * size or (size >= 4 and (stride == 3 * size or stride == 4 * size))
+
+
 cdef inline void _gather_sized(
     Py_ssize_t size, bint swapped, Py_ssize_t stride, const char* source, Py_ssize_t count, char* run
 ) noexcept nogil:

@@ -1,129 +1,252 @@
-# A few mixes of the rows of a table: out = left @ centred right, when the left table has few rows.
+# Products as mixes of the lines of one table, which is read in place because packing it would cost too much.
 #
-# Packing the right table would cost as much as the product, so it is read in place and centred on the way. A
-# row's last vector overlaps the one before it rather than reading past the end.
+# With few rows on the left, each row of results is a mix of the right table's rows. With few columns on the right
+# or a left table stored by columns, the product is `turned`: each column of results is a mix of the left table's
+# columns. No lane is idle then, and the sums are transposed as they are written.
 
 cdef enum:
-    MIX_DEPTH = 32  # rows of the right table that are read side by side
-    MIX_WIDTH = 32 * STRIP  # columns at a time; their frames and results stay in cache
-    MIX_BEAT = 4  # steps between two rounds of prefetches
-    MOST_MIXES = 3 * TILE_ROWS
+    MOST_MIXES = 12 * TILE_ROWS  # at a time
+    LONG_LINE_BYTES = 2048  # long enough for the processor to learn to prefetch them
+    SHALLOW_SUMS_BYTES = 12 * 1024  # sums that are made at one go are written while they are in L1
+    DEEP_SUMS_BYTES = 128 * 1024  # the others are long, so that the reads are too
+    INTERLEAVED = 4  # up to this many adjacent columns of results are written without a transposition
 
-cdef struct Mixes:
-    const real* left  # term t of mix r at t * MOST_MIXES + r
-    const char* right
-    char* out
-    Py_ssize_t count, depth, cols, stride, out_stride
-    Frame frame, restore
-    Ahead* ahead
-    bint accumulate, restores
+cdef struct Mixer:
+    const ProductJob* job
+    const Table* table  # of the lines
+    Mixes at
+    Frame left, right, restore
+    Panel weights, copies  # copies of the lines, if they cannot be read in place
+    Py_ssize_t depth  # lines that are read side by side
+    bint turned, in_place
 
 
-cdef inline bint suits_mixes(const ProductJob* job) noexcept nogil:
-    if job.left_centering.anchor != NULL:
-        return False
+cdef inline bint suits_mixed_rows(const ProductJob* job) noexcept nogil:
+    cdef Py_ssize_t most = 3 * TILE_ROWS if has_right_frame(job) else MOST_MIXES
     return job.cols.count >= LANES and is_streamable(&job.right, job.right.col_stride) and (
-        job.rows.count <= (MOST_MIXES if job.terms.count >= MIX_DEPTH and job.cols.count >= 4 * STRIP else 4)
+        job.rows.count <= min(job.terms.count + TILE_ROWS, most)
     )
 
 
-cdef inline vec _mix_tile(int kind, int rows, int vectors, const Mixes* at, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    """Returns a sum of the results."""
-    cdef vec sums[TILE_VECTORS]
-    cdef vec right[STRIP_VECTORS]
-    cdef vec value, total = splat(0)
-    cdef Py_ssize_t term, r, v, col = min(j, at.cols - LANES), size = kind_size(kind)
-    cdef Frame frame = frame_from(at.frame, col)
-    cdef const real* left = at.left + i
-    cdef const char* source = at.right + col * size
-    for r in range(rows * vectors):
-        sums[r] = splat(0)
-    for term in range(at.depth):
-        if term % MIX_BEAT == 0:
-            fetch_ahead(at.ahead)
-        for v in range(vectors):
-            value = load_minus(source + v * LANES * size, kind, load(frame.high + v * LANES))
-            right[v] = (value - load(frame.low + v * LANES)) * load(frame.scale + v * LANES)
-        for r in range(rows):
-            value = splat(left[r])
-            for v in range(vectors):
-                sums[r * vectors + v] = sums[r * vectors + v] + value * right[v]
-        source += at.stride
-        left += MOST_MIXES
-
-    cdef real* out
-    frame = frame_from(at.restore, col)
-    for r in range(rows):
-        out = <real*>(at.out + (i + r) * at.out_stride) + col
-        for v in range(vectors):
-            value = sums[r * vectors + v]
-            if i + r >= at.count:
-                continue
-            if at.accumulate:
-                value = value + load(out + v * LANES)
-            if at.restores:
-                value = (value + load(frame.low + v * LANES)) + load(frame.high + v * LANES)
-            if vectors == 1 and col < j:
-                value = choose(first_lanes(j - col), load(out), value)
-            store(out + v * LANES, value)
-            total = total + value
-    return total
+cdef inline bint suits_mixed_columns(const ProductJob* job) noexcept nogil:
+    """Transposing a result must be repaid by enough terms, and transposing a row by few results."""
+    if job.rows.count < LANES * (1 if job.cols.count <= 2 * TILE_ROWS else 2):
+        return False
+    if read_by_rows(&job.left):
+        return job.cols.count <= 2 and job.terms.count <= 2 * LANES and job.rows.count >= 4 * LANES
+    return job.cols.count <= INTERLEAVED or (
+        job.cols.count <= job.terms.count and not (job.accumulate or stored_by_rows(&job.left))
+    )
 
 
-cdef inline vec _mix_shaped(int kind, const Mixes* at, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    cdef bint few = at.count - i <= TILE_ROWS // 2
-    if j + STRIP > at.cols:
-        return _mix_tile(kind, TILE_ROWS // 2, 1, at, i, j) if few else _mix_tile(kind, TILE_ROWS, 1, at, i, j)
-    return _mix_tile(kind, TILE_ROWS // 2, 3, at, i, j) if few else _mix_tile(kind, TILE_ROWS, 3, at, i, j)
-
-
-cdef vec _mix(int kind, const Mixes* at, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    return _mix_shaped(NATIVE, at, i, j) if kind == NATIVE else _mix_shaped(F32, at, i, j)
-
-
-cdef void _read_mixes(const ProductJob* job, Span terms, real* left) noexcept nogil:
-    cdef Py_ssize_t t, r
+cdef bint _has_plain_columns(const Table* table, Span cols) noexcept nogil:
+    cdef Py_ssize_t c
     cdef Column column
-    cdef double scale
-    for t in range(terms.start, terms.start + terms.count):
-        column = column_of(&job.left, t)
-        scale = job.left_centering.scale[t] if job.left_centering.scale != NULL else 1
-        memset(left, 0, MOST_MIXES * sizeof(real))
-        for r in range(job.rows.count):
-            left[r] = <real>(element(column.data + (job.rows.start + r) * column.stride, column.kind) * scale)
-        left += MOST_MIXES
+    for c in range(cols.count if table.columns != NULL else 1):
+        column = column_of(table, cols.start + c)
+        if column.kind != NATIVE or column.stride != sizeof(real):
+            return False
+    return True
 
 
-cdef int mix_rows(const ProductJob* job, Arena* arena) noexcept nogil:
-    cdef real left[MIX_DEPTH * MOST_MIXES]
-    cdef Mixes at
-    cdef Py_ssize_t i, j, tiles, done = 0, width = min(job.cols.count, <Py_ssize_t>(MIX_WIDTH + LANES))
-    at.frame, at.restore = take_frame(arena, width), take_frame(arena, width)
+cdef void _pack_weights(Mixer* mixer, Span mixes, Span terms) noexcept nogil:
+    """Columns that are read in place lose only the high part of their shift; the rest of the frame goes here."""
+    cdef const ProductJob* job = mixer.job
+    cdef Frame frame = mixer.left
+    cdef Py_ssize_t j, t
+    cdef real* weights
+    cdef vec weight, shift
+    fill_frame(frame, &job.left, &job.left_centering, terms)
+    if not mixer.turned:
+        pack(&job.left, mixes, terms, frame, mixer.weights)
+        return
+    pack(&job.right, terms, mixes, mixer.right, mixer.weights)
+    for j in range(mixes.count if mixer.in_place else 0):
+        weights, shift = mixer.weights.data + j * WEIGHT_STEP, splat(0)
+        for t from 0 <= t < terms.count by LANES:
+            weight = load(weights + t) * load(frame.scale + t)
+            shift = shift + weight * load(frame.low + t)
+            store(weights + t, weight)
+        mixer.restore.low[j] -= lane_sum(shift)
+
+
+cdef inline void _find_lines(Mixer* mixer, Span terms, Span run, Py_ssize_t offset) noexcept nogil:
+    """`offset` is the place of the first term among those that have their weights packed."""
+    cdef const Table* table = mixer.table
+    cdef const char** lines = mixer.at.lines
+    cdef const char* first = <const char*>mixer.copies.data
+    cdef Py_ssize_t t, stride = mixer.copies.line_step * sizeof(real)
+    mixer.at.depth, mixer.at.weights = terms.count, mixer.weights.data + offset
+    if not mixer.in_place:
+        pack(table, run, terms, frame_from(mixer.left, offset), mixer.copies)
+    elif not mixer.turned:
+        first, stride = table.data + terms.start * table.row_stride + run.start * table.col_stride, table.row_stride
+    else:
+        mixer.at.shifts = mixer.left.high + offset
+        first, stride = table.data + terms.start * table.col_stride + run.start * sizeof(real), table.col_stride
+    if mixer.in_place and table.columns != NULL:
+        for t in range(terms.count):
+            lines[t] = table.columns[terms.start + t].data + run.start * sizeof(real)
+    else:
+        for t in range(terms.count):
+            lines[t] = first + t * stride
+
+
+cdef void _add_terms(Mixer* mixer, Py_ssize_t count, Span terms, Span run, Span next_run) noexcept nogil:
+    """The tiles prefetch what is to be copied next."""
+    cdef Span all_terms = mixer.job.terms, coming, group = first_block(terms, mixer.depth)
+    cdef Py_ssize_t stop, steps = max(run.count // STRIP, 1) * ((count - 1) // TILE_ROWS + 1) * BEAT
+    while group.count:
+        _find_lines(mixer, group, run, group.start - terms.start)
+        if not mixer.in_place:
+            stop = group.start + group.count
+            coming = span(stop, min(mixer.depth, all_terms.start + all_terms.count - stop))
+            if coming.count == 0:
+                coming, run = first_block(all_terms, mixer.depth), next_run
+            mixer.at.ahead[0] = look_ahead(mixer.table, run, coming, steps)
+        mixer.at.accumulate = group.start > all_terms.start
+        add_mixes(&mixer.at, count)
+        group = next_block(terms, group)
+
+
+cdef bint _write_rows(const Mixer* mixer, Span rows, Span cols) noexcept nogil:
+    """Returns whether the results are finite."""
+    cdef const ProductJob* job = mixer.job
+    cdef Frame restore = mixer.restore
+    cdef bint accumulate = job.accumulate
+    cdef mask finite = first_lanes(LANES)
+    cdef Py_ssize_t r, c, count
+    cdef const real* sums
+    cdef real* out
+    cdef vec value
+    for r in range(rows.count):
+        out = <real*>(job.out + (rows.start + r) * job.out_stride) + cols.start
+        sums = mixer.at.sums + r * mixer.at.sums_step
+        for c from 0 <= c < cols.count by LANES:
+            count = min(cols.count - c, <Py_ssize_t>LANES)
+            value = load(sums + c) + load_first(out + c, count) if accumulate else load(sums + c)
+            value = (value + load(restore.low + c)) + load(restore.high + c)
+            finite &= are_finite(value)
+            store_first(out + c, value, count)
+    return not any_lane(~finite)
+
+
+cdef inline void _interleave(int count, const real* sums, Py_ssize_t step, Py_ssize_t rows, real* out) noexcept nogil:
+    """The compiler makes shuffles of this, once `count` is a constant."""
+    cdef Py_ssize_t r, j
+    for r in range(rows):
+        for j in range(count):
+            out[r * count + j] = sums[j * step + r]
+
+
+cdef bint _write_columns(const Mixer* mixer, Span rows, Span cols) noexcept nogil:
+    """Returns whether the results are finite."""
+    cdef Py_ssize_t r, j, step = mixer.at.sums_step, out_step = mixer.job.out_stride // <Py_ssize_t>sizeof(real)
+    cdef real* out = <real*>mixer.job.out + rows.start * out_step + cols.start
+    cdef real* sums = mixer.at.sums
+    cdef const real* coming = out + rows.count * out_step
+    cdef mask finite = first_lanes(LANES)
+    cdef vec value, low, high
+    for j in range(cols.count):
+        for r in range(rows.count if mixer.job.accumulate else 0):
+            sums[j * step + r] += out[r * out_step + j]
+        low, high = splat(mixer.restore.low[j]), splat(mixer.restore.high[j])
+        for r from 0 <= r < rows.count by LANES:
+            prefetch(coming)
+            coming += LANES
+            value = (load(sums + j * step + r) + low) + high
+            finite &= are_finite(value)
+            if out_step == 1:
+                store_first(out + r, value, min(rows.count - r, <Py_ssize_t>LANES))
+            else:
+                store(sums + j * step + r, value)
+    if out_step == cols.count == 2:
+        _interleave(2, sums, step, rows.count, out)
+    elif out_step == cols.count == 3:
+        _interleave(3, sums, step, rows.count, out)
+    elif out_step == cols.count == 4:
+        _interleave(4, sums, step, rows.count, out)
+    elif out_step != 1:
+        write_turned(sums, step, cols.count, rows.count, out, out_step)
+    return not any_lane(~finite)
+
+
+cdef inline Span _run_from(Span whole, Py_ssize_t start, Py_ssize_t length) noexcept nogil:
+    """The last run takes in a rest that is shorter than a vector."""
+    cdef Py_ssize_t rest = whole.start + whole.count - start
+    return span(start, rest if rest < length + LANES else length)
+
+
+cdef bint _mix_lines(Mixer* mixer, Span mixes, Span whole, Py_ssize_t length) noexcept nogil:
+    cdef const ProductJob* job = mixer.job
+    cdef Span terms, next_run, run = _run_from(whole, whole.start, length)
+    cdef bint packs, finite = True
+    cdef Py_ssize_t j
+    cdef real* sums
+    while run.count:
+        next_run = _run_from(whole, run.start + run.count, length)
+        packs = run.start == whole.start or job.terms.count > MIX_TERMS
+        if mixer.at.reading < FRAMED and not mixer.turned:
+            fill_restoring_frame(job, run, mixer.restore)
+        elif packs or not mixer.turned:
+            fill_result_frames(job, mixes if mixer.turned else run, mixer.right, mixer.restore)
+        mixer.at.length = run.count if mixer.in_place else round_up(run.count, LANES)
+        terms = first_block(job.terms, MIX_TERMS)
+        while terms.count:
+            if packs:
+                _pack_weights(mixer, mixes, terms)
+            _add_terms(mixer, mixes.count, terms, run, next_run)
+            terms = next_block(job.terms, terms)
+        for j in range(mixes.count if mixer.at.length % LANES else 0):  # the last vector goes where it was read
+            sums = mixer.at.sums + j * mixer.at.sums_step
+            store(sums + run.count - LANES, load(sums + run.count // LANES * LANES))
+        finite &= _write_columns(mixer, run, mixes) if mixer.turned else _write_rows(mixer, mixes, run)
+        run = next_run
+    return finite
+
+
+cdef Py_ssize_t _plan_reading(Mixer* mixer, Py_ssize_t count, Py_ssize_t length) noexcept nogil:
+    """For `count` mixes of lines of this length. Returns how much of the lines to take at a time."""
+    cdef const ProductJob* job = mixer.job
+    mixer.in_place = not mixer.turned or (length >= LANES and _has_plain_columns(&job.left, job.terms))
+    cdef Py_ssize_t size = mixer.table.rows * mixer.table.cols * sizeof(real)
+    mixer.at.reading = SHIFTED
+    mixer.at.read_ahead = 2 * STRIP * sizeof(real) if mixer.in_place and size > CACHED_BYTES else 0
+    mixer.depth = 128 if count > 2 * TILE_ROWS else 64 if mixer.in_place else 32
+    if not mixer.turned and (job.right.kind != NATIVE or has_right_frame(job)):
+        mixer.at.reading = FRAMED if job.right.kind == NATIVE else FRAMED_HALF
+    elif mixer.in_place and count <= UNROLLED_MIXES and length * sizeof(real) >= LONG_LINE_BYTES:
+        mixer.at.reading, mixer.depth = UNROLLED, UNROLLED_DEPTH
+    mixer.depth = min(mixer.depth, job.terms.count)
+    cdef Py_ssize_t room = (SHALLOW_SUMS_BYTES if job.terms.count == mixer.depth else DEEP_SUMS_BYTES) // sizeof(real)
+    room //= count + (0 if mixer.in_place else mixer.depth)
+    return even_share(length, max(room, 4 * STRIP), STRIP)
+
+
+cdef int mixed_product(const ProductJob* job, Arena* arena, bint turned) noexcept nogil:
+    cdef const char* lines[MIX_TERMS]
+    cdef Mixer mixer
+    cdef Span all_mixes = job.cols if turned else job.rows, whole = job.rows if turned else job.cols
+    cdef Span mixes = first_block(all_mixes, even_share(all_mixes.count, MOST_MIXES, TILE_ROWS))
+    mixer.job, mixer.turned, mixer.table = job, turned, &job.left if turned else &job.right
+    cdef Py_ssize_t t, length = _plan_reading(&mixer, mixes.count, whole.count)
+    cdef Py_ssize_t step = ((vectors_in(length) + 1) | 1) * LANES  # odd, to keep lines out of each other's cache sets
+    mixer.at.sums, mixer.at.sums_step = take_reals(arena, mixes.count * step), step
+    mixer.weights = plain_panel(take_reals(arena, mixes.count * WEIGHT_STEP), WEIGHT_STEP, turned)
+    mixer.copies = plain_panel(take_reals(arena, 0 if mixer.in_place else mixer.depth * step), step, True)
+    mixer.left = take_frame(arena, min(job.terms.count, <Py_ssize_t>MIX_TERMS))
+    mixer.right = mixer.at.frame = take_frame(arena, mixes.count if turned else step)
+    mixer.restore = take_frame(arena, mixes.count if turned else step)
+    cdef real* zeros = take_reals(arena, mixer.depth)
     if exhausted(arena):
         return NEEDS_WORKSPACE
-    at.left, at.count, at.stride, at.out_stride = left, job.rows.count, job.right.row_stride, job.out_stride
-    cdef Span terms, cols
-    cdef Ahead ahead
-    at.ahead = &ahead
-    cdef vec flaws = splat(0)
-    while done < job.cols.count:
-        at.cols = job.cols.count - done if job.cols.count - done <= width else MIX_WIDTH
-        cols = span(job.cols.start + done, at.cols)
-        done += at.cols
-        fill_result_frames(job, cols, at.frame, at.restore)
-        at.out, at.accumulate = job.out + job.rows.start * job.out_stride + cols.start * sizeof(real), job.accumulate
-        terms = first_block(job.terms, MIX_DEPTH)
-        while terms.count:
-            _read_mixes(job, terms, left)
-            at.right = job.right.data + terms.start * at.stride + cols.start * job.right.col_stride
-            at.depth = terms.count
-            terms = next_block(job.terms, terms)
-            tiles = (at.cols // STRIP + 1) * ((at.count - 1) // TILE_ROWS + 1)
-            ahead = look_ahead(&job.right, terms, cols, tiles * at.depth * (BEAT // MIX_BEAT))
-            at.restores, j = terms.count == 0 and job.restore.anchor != NULL, 0
-            while j < at.cols:
-                for i from 0 <= i < at.count by TILE_ROWS:
-                    flaws = flaws + splat(0) * _mix(job.right.kind, &at, i, j)
-                j += STRIP if j + STRIP <= at.cols else LANES
-            at.accumulate = True
-    return OK if lane_sum(flaws) == 0 else NOT_FINITE
+    for t from 0 <= t < mixer.depth by LANES:
+        store(zeros + t, splat(0))
+    cdef Ahead ahead = look_ahead(mixer.table, span(0, 0), span(0, 0), 1)
+    mixer.at.lines, mixer.at.shifts, mixer.at.ahead = lines, zeros, &ahead
+
+    cdef bint finite = True
+    while mixes.count:
+        finite &= _mix_lines(&mixer, mixes, whole, length)
+        mixes = next_block(all_mixes, mixes)
+    return OK if finite else NOT_FINITE

@@ -29,10 +29,11 @@ cdef inline real dither(Py_ssize_t block_number) noexcept nogil:
 
 cdef inline void _store_tile(int vectors, const Operands* at, Ahead* ahead, real* out) noexcept nogil:
     cdef vec sums[TILE_VECTORS]
-    cdef int r
+    cdef int r, v
     tile(TILE_ROWS, vectors, at[0], ahead, sums)
-    for r in range(TILE_ROWS * vectors):
-        store(out + r * LANES, sums[r])
+    for r in range(TILE_ROWS):
+        for v in range(vectors):
+            store(out + (r * vectors + v) * LANES, sums[r * vectors + v])
 
 
 cdef void _outer_tile(int vectors, const Operands* at, Ahead* ahead, real* out) noexcept nogil:

@@ -188,24 +188,31 @@ cdef inline void _copy_some_rows(Lines lines, Span rows, Py_ssize_t length, Fram
         copy_lines(&lines, frame, panel)
 
 
-cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
-    """Into a panel whose lines run the way the table is read."""
+cdef inline Lines _lines_of(const Table* table, Span rows, Span cols, bint by_rows) noexcept nogil:
     cdef Lines lines
+    lines.data = table.data + rows.start * table.row_stride + cols.start * table.col_stride
+    lines.end, lines.kind, lines.along_row = table.end, table.kind, by_rows
+    if by_rows:
+        lines.count, lines.line_stride = rows.count, table.row_stride
+        lines.length, lines.stride = cols.count, table.col_stride if table.cols > 1 else kind_size(table.kind)
+    else:
+        lines.count, lines.line_stride = cols.count, table.col_stride
+        lines.length, lines.stride = rows.count, table.row_stride
+    return lines
+
+
+cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
+    """Reads the table the way that the panel's lines run."""
+    cdef Lines lines = _lines_of(table, rows, cols, not panel.transposed)
     cdef Py_ssize_t c
     if table.columns != NULL:
         for c in range(cols.count):
             copy_column(column_of(table, cols.start + c), rows, frame_from(frame, c), panel)
             panel.data += panel.line_step
         return
-    lines.data = table.data + rows.start * table.row_stride + cols.start * table.col_stride
-    lines.end, lines.kind, lines.along_row = table.end, table.kind, read_by_rows(table)
     if not lines.along_row:
-        lines.count, lines.line_stride = cols.count, table.col_stride
-        lines.length, lines.stride = rows.count, table.row_stride
         copy_lines(&lines, frame, panel)
         return
-    lines.count, lines.line_stride = rows.count, table.row_stride
-    lines.length, lines.stride = cols.count, table.col_stride if table.cols > 1 else kind_size(table.kind)
     # A row's last vector takes in what follows it in memory, and masks that off. At the table's end nothing does.
     cdef Py_ssize_t reach = vectors_in(cols.count) * LANES * lines.stride, unsafe = 0
     cdef const char* top = lines.data + max((rows.count - 1) * lines.line_stride, 0)
@@ -221,39 +228,40 @@ cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Pan
     _copy_elements(&lines, frame, panel, last, cols.count // LANES * LANES)
 
 
-cdef inline void _transpose_stage(
-    const vec* stage, Py_ssize_t length, real* target, Py_ssize_t line_step
-) noexcept nogil:
-    cdef vec square[LANES]
-    cdef Py_ssize_t v, i
-    for v in range(vectors_in(length)):
-        for i in range(LANES):
-            square[i] = stage[i * (STAGE // LANES) + v]
-        transpose_square(square)
-        for i in range(LANES):
-            if v * LANES + i < length:
-                store(target + (v * LANES + i) * line_step, square[i])
+cdef inline bint _packs_by_rows(const Table* table) noexcept nogil:
+    """Adjacent elements are worth following however few they are."""
+    cdef Py_ssize_t size = kind_size(table.kind)
+    if table.columns != NULL or not has_vector_load(table.kind) or gathers_quickly(size, table.row_stride):
+        return read_by_rows(table)
+    cdef bint across = table.col_stride == size and table.cols > 1, down = table.row_stride == size and table.rows > 1
+    return across if across != down else read_by_rows(table)
 
 
 cdef void pack(const Table* table, Span rows, Span cols, Frame frame, Panel panel) noexcept nogil:
-    cdef bint by_rows = read_by_rows(table)
+    cdef bint by_rows = _packs_by_rows(table)
     if by_rows != panel.transposed:
         _copy_block(table, rows, cols, frame, panel)
         return
+    cdef Lines lines = _lines_of(table, rows, cols, by_rows)
+    if table.columns == NULL and lines.kind == NATIVE and lines.stride == sizeof(real):
+        turn_lines(&lines, &frame, panel)
+        return
 
     cdef vec stage[STAGE]
-    cdef Panel staged = plain_panel(<real*>stage, STAGE, not by_rows)
     cdef Span across = rows if by_rows else cols, along = cols if by_rows else rows
+    cdef Py_ssize_t i, j, step = round_up(min(along.count, <Py_ssize_t>STAGE), LANES)
+    cdef Py_ssize_t height = STAGE * LANES // max(step, 1)
+    height = height // STRIP * STRIP if height >= STRIP else LANES
+    cdef Panel target = panel, staged = plain_panel(<real*>stage, step, not by_rows)
     cdef Span group, run
-    cdef Py_ssize_t i, j
-    for i from 0 <= i < across.count by LANES:
-        group = span(across.start + i, min(<Py_ssize_t>LANES, across.count - i))
-        for j in range(group.count, LANES):
-            memset(stage + j * (STAGE // LANES), 0, vectors_in(min(along.count, <Py_ssize_t>STAGE)) * sizeof(vec))
+    lines.data, lines.end, lines.line_stride = <char*>stage, <char*>(stage + STAGE), step * sizeof(real)
+    for i from 0 <= i < across.count by height:
+        group = span(across.start + i, min(height, across.count - i))
         for j from 0 <= j < along.count by STAGE:
             run = span(along.start + j, min(<Py_ssize_t>STAGE, along.count - j))
             if by_rows:
                 _copy_block(table, group, run, frame_from(frame, j), staged)
             else:
                 _copy_block(table, run, group, frame_from(frame, i), staged)
-            _transpose_stage(stage, run.count, panel_at(&panel, i) + j * panel.line_step, panel.line_step)
+            lines.count, lines.length, target.data = group.count, run.count, panel_at(&panel, i) + j * panel.line_step
+            turn_lines(&lines, NULL, target)

@@ -17,6 +17,7 @@ cdef enum:
 cdef struct Target:
     char* out
     Py_ssize_t stride, rows, cols
+    Py_ssize_t write_ahead  # bytes; the processor does not prefetch for stores that hop between rows
     const real* high
     const real* low
     bint accumulate
@@ -25,6 +26,7 @@ cdef struct Target:
 cdef inline vec _finish_row(
     int vectors, bint accumulate, const vec* sums, const Target* to, real* out, Py_ssize_t j
 ) noexcept nogil:
+    """Returns a sum of the results."""
     cdef Py_ssize_t v, count
     cdef vec value, total = splat(0)
     for v in range(vectors):
@@ -32,26 +34,33 @@ cdef inline vec _finish_row(
         value = sums[v] + load_first(out + v * LANES, count) if accumulate else sums[v]
         value = (value + load(to.low + j + v * LANES)) + load(to.high + j + v * LANES)
         store_first(out + v * LANES, value, count)
+        prefetch(<char*>(out + v * LANES) + to.write_ahead)
         total = total + value if v else value
     return total
 
 
 cdef inline vec _finish_tile(
-    int vectors, bint plain, const vec* sums, const Target* target, Py_ssize_t i, Py_ssize_t j
+    int vectors, const vec* sums, const Target* target, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
-    """A `plain` tile has all its rows, and nothing to add to. Returns a sum of the results."""
+    """Returns a sum of the results. A loop of unknown length over `sums` would keep them in memory."""
     cdef Target to = target[0]
     cdef char* out = to.out + i * to.stride + j * sizeof(real)
+    cdef vec spilled[TILE_VECTORS]
     cdef vec totals[2]
-    cdef int r
+    cdef int r, v
     totals[0] = totals[1] = splat(0)
-    for r in range(TILE_ROWS):
-        if plain or i + r < to.rows:
-            totals[r % 2] = totals[r % 2] + _finish_row(
-                vectors, to.accumulate and not plain, sums + r * vectors, &to, <real*>out, j
-            )
+    if i + TILE_ROWS <= to.rows and not to.accumulate:
+        for r in range(TILE_ROWS):
+            totals[r % 2] = totals[r % 2] + _finish_row(vectors, False, sums + r * vectors, &to, <real*>out, j)
             out += to.stride
-    return totals[0] + totals[1]
+        return totals[0] + totals[1]
+    for r in range(TILE_ROWS):
+        for v in range(vectors):
+            spilled[r * vectors + v] = sums[r * vectors + v]
+    for r in range(min(to.rows - i, <Py_ssize_t>TILE_ROWS)):
+        totals[0] = totals[0] + _finish_row(vectors, to.accumulate, spilled + r * vectors, &to, <real*>out, j)
+        out += to.stride
+    return totals[0]
 
 
 cdef inline vec _product_tiles(
@@ -63,10 +72,7 @@ cdef inline vec _product_tiles(
     cdef Py_ssize_t i
     for i from rows.start <= i < rows.start + rows.count by TILE_ROWS:
         tile(TILE_ROWS, vectors, at, ahead, sums)
-        if i + TILE_ROWS <= target.rows and not target.accumulate:
-            flaws = flaws + splat(0) * _finish_tile(vectors, True, sums, target, i, j)
-        else:
-            flaws = flaws + splat(0) * _finish_tile(vectors, False, sums, target, i, j)
+        flaws = flaws + splat(0) * _finish_tile(vectors, sums, target, i, j)
         at.left += TILE_ROWS * at.left_row_step
     return flaws
 
@@ -124,6 +130,8 @@ cdef Blocking _choose_blocking(const ProductJob* job) noexcept nogil:
     cdef Py_ssize_t most = <Py_ssize_t>(RIGHT_PANEL_BYTES // sizeof(vec)) // vectors_in(size.cols)
     if job.rows.count <= FEW_ROWS and read_by_rows(&job.right):
         most = STREAMED_DEPTH
+    elif job.right_centering.anchor != NULL and job.cols.count <= NARROW:
+        most = STREAMED_DEPTH  # the rounding of longer sums over rows would show as rank
     # Column-major blocks are tall and shallow, so that each column is read in a long run.
     size.depth = even_share(job.terms.count, min(most, <Py_ssize_t>(LONGEST_DEPTH if by_rows else 64)), LANES)
     size.rows = <Py_ssize_t>(LEFT_PANEL_BYTES // sizeof(vec)) // vectors_in(size.depth)
@@ -148,6 +156,7 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef Frame restore = take_frame(arena, size.cols)
     cdef real* zeros = take_reals(arena, size.cols)
     target.stride = job.out_stride
+    target.write_ahead = job.out_stride * (2 * TILE_ROWS if llabs(job.out_stride) > 256 else 8 * TILE_ROWS)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     if size.rows < padded_rows:
@@ -193,12 +202,14 @@ cdef int product(ProductJob* job, Arena* arena) noexcept nogil:
     """Needs at least one row, one column and one term in each sum."""
     if suits_dot_products(job):
         return dot_products(job, arena)
+    if suits_tiny_product(job):
+        return tiny_product(job, arena)
+    if suits_mixed_columns(job):
+        return mixed_product(job, arena, True)
     if suits_copied_dot_products(job):
         return copied_dot_products(job, arena)
-    if suits_narrow_product(job):
-        return narrow_product(job, arena)
-    if suits_mixes(job):
-        return mix_rows(job, arena)
+    if suits_mixed_rows(job):
+        return mixed_product(job, arena, False)
     return _tiled_product(job, arena)
 
 

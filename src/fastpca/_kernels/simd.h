@@ -56,10 +56,7 @@ PRIMITIVE vec load(const void *p) { return *(const unaligned_vec *)p; }
 PRIMITIVE void store(void *p, vec v) { *(unaligned_vec *)p = v; }
 PRIMITIVE vec splat(real x) { return x - (vec){0}; }
 PRIMITIVE real first_lane(vec v) { return v[0]; }
-PRIMITIVE mask lane_numbers(void) {
-    static const real_bits numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return READ(mask, numbers);
-}
+PRIMITIVE mask lane_numbers(void) { mask numbers = {0}; EACH_LANE numbers[l] = l; return numbers; }
 PRIMITIVE vec lane_indices(void) { return LANEWISE(l); }
 PRIMITIVE mask first_lanes(ptrdiff_t count) { return (mask)(lane_numbers() < (real_bits)count); }
 PRIMITIVE mask greater(vec a, vec b) { return (mask)(a > b); }
@@ -111,6 +108,8 @@ typedef VECTOR(long long, LANES * 4) words;
 #define WORDS(op) _mm_##op
 #endif
 #endif
+/* Keeps GCC from loading a vector again for each multiply-add that uses it. */
+PRIMITIVE vec in_register(vec v) { __asm__("" : "+v"(v)); return v; }
 PRIMITIVE vec larger(vec a, vec b) { return PACKED(max)(a, b); }
 PRIMITIVE vec smaller(vec a, vec b) { return PACKED(min)(a, b); }
 PRIMITIVE vec multiply_add(vec a, vec b, vec c) { return PACKED(fmadd)(a, b, c); }
@@ -121,6 +120,7 @@ PRIMITIVE int any_lane(mask m) { return _mm512_test_epi32_mask((__m512i)m, (__m5
 PRIMITIVE int any_lane(mask m) { return PACKED(movemask)((vec)m) != 0; }
 #endif
 #else
+PRIMITIVE vec in_register(vec v) { return v; }
 PRIMITIVE vec larger(vec a, vec b) { return choose(greater(a, b), a, b); }
 PRIMITIVE vec smaller(vec a, vec b) { return choose(greater(b, a), a, b); }
 PRIMITIVE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }

@@ -27,6 +27,7 @@ cdef extern from "simd.h" nogil:
     vec binade(vec value)
     vec inverse_binade(vec value)
     vec step_if_signs_differ(vec count, vec a, vec b)
+    vec in_register(vec value)
     vec larger(vec a, vec b)
     vec smaller(vec a, vec b)
     vec multiply_add(vec a, vec b, vec c)

@@ -10,7 +10,16 @@ cdef enum:
 cdef struct Operands:
     const real* left
     const real* right
-    Py_ssize_t left_row_step, left_step, right_step, depth
+    Py_ssize_t left_row_step, left_step, right_step
+    Py_ssize_t depth  # at least 1
+
+
+cdef inline void clear_tile(int rows, int vectors, vec* sums) noexcept nogil:
+    """GCC unrolls no loop of more than 16 steps, and would clear the sums in memory."""
+    cdef int i, j
+    for i in range(rows):
+        for j in range(vectors):
+            sums[i * vectors + j] = splat(0)
 
 
 cdef inline void _tile_step(int rows, int vectors, Operands* at, vec* sums) noexcept nogil:
@@ -32,20 +41,23 @@ cdef inline void tile(int rows, int vectors, Operands at, Ahead* ahead, vec* sum
     cdef vec odd_sums[FEW_SUMS]
     cdef bint split = rows * vectors <= FEW_SUMS
     cdef Py_ssize_t i, steps, remaining = at.depth
-    for i in range(rows * vectors):
-        sums[i] = splat(0)
+    clear_tile(rows, vectors, sums)
     for i in range(FEW_SUMS):
         odd_sums[i] = splat(0)
-    while remaining:
+    while True:  # if the loops could take no step, GCC would pass the sums through memory
         fetch_ahead(ahead)
         steps = min(remaining, <Py_ssize_t>BEAT)
         remaining -= steps
-        while steps:
+        while True:
             _tile_step(rows, vectors, &at, sums)
             steps -= 1
             if split and steps:
                 _tile_step(rows, vectors, &at, odd_sums)
                 steps -= 1
+            if steps == 0:
+                break
+        if remaining == 0:
+            break
     if split:
         for i in range(rows * vectors):
             sums[i] = sums[i] + odd_sums[i]

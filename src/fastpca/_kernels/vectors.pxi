@@ -4,6 +4,7 @@ cdef enum:
     STRIP_VECTORS = 3  # the register tile's width; see TILE_ROWS
     STRIP = 3 * LANES
     NATIVE = F64 + SINGLE  # the Kind of `real`
+    HALF_NATIVE = F32 + SINGLE  # of half its width
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
@@ -61,6 +62,10 @@ cdef inline real lane_max(vec value) noexcept nogil:
 
 cdef inline vec flag(mask where) noexcept nogil:
     return keep(where, splat(1))
+
+
+cdef inline mask are_finite(vec value) noexcept nogil:
+    return greater(splat(INFINITY), magnitude(value))
 
 
 cdef inline mask has_rank(vec ranks, Py_ssize_t rank) noexcept nogil:
