@@ -10,7 +10,7 @@ foreach name : [
   py.extension_module(
     name,
     name + '.pyx',
-    c_args: core_args + (name in ['compressed', 'entries'] ? ['-O3'] : []),  # they have loops to vectorise
+    c_args: core_args + (name in ['compressed', 'entries', 'squares'] ? ['-O3'] : []),  # they have loops to vectorise
     include_directories: kernel_includes,
     install: true,
     subdir: 'fastpca/_core',

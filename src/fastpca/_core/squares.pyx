@@ -53,37 +53,42 @@ cdef struct Sums:
     bint formed  # the rows have been replaced by their residuals
 
 
-cdef inline int _add_rows(
-    Sums how, Py_ssize_t k, const floating* rows, const floating* scores, Py_ssize_t n, double* out
+cdef inline void _add_rows(
+    Sums how, Py_ssize_t k, bint residuals, const floating* rows, const floating* scores, Py_ssize_t n, double* out
 ) noexcept nogil:
+    """A row in doubt is NaN. Without residuals, the compiler takes several rows at once."""
     cdef Py_ssize_t r
-    cdef double along = 0, off = 0, length, least = LEAST_SINGLE if floating is float else 0
-    cdef bint trusted, doubts = False
+    cdef double along = 0, off, length, least = LEAST_SINGLE if floating is float else 0
     for r in range(n):
-        trusted = True
         if how.gains != NULL:
             along = _sum_squares(scores + r * k, <const floating*>how.gains, k)
-            trusted = along >= least
-        if how.residual_gain:
-            off = length = _sum_squares(rows + r * how.d, <const floating*>NULL, how.d)
-            if not how.formed:
-                off -= _sum_squares(scores + r * k, <const floating*>NULL, k)
-                trusted = off >= how.trusted_share * length + least
+        if not residuals:
+            out[r] = NAN if along < least else along
+            continue
+        off = length = _sum_squares(rows + r * how.d, <const floating*>NULL, how.d)
+        if not how.formed:
+            off -= _sum_squares(scores + r * k, <const floating*>NULL, k)
+            off = off if off >= how.trusted_share * length + least else NAN
         out[r] = along + off * how.residual_gain * how.residual_gain
-        if not (trusted and isfinite(out[r])):
-            doubts = True
-            if not how.formed:
-                out[r] = NAN
-    return NOT_FINITE if doubts else OK
 
 
 cdef int _add_up(Sums how, const floating* rows, const floating* scores, Py_ssize_t n, double* out) noexcept nogil:
     """NOT_FINITE if any row is in doubt. For one or two axes, a loop over them would cost more than its sums."""
-    if how.k == 1:
-        return _add_rows(how, 1, rows, scores, n, out)
-    if how.k == 2:
-        return _add_rows(how, 2, rows, scores, n, out)
-    return _add_rows(how, how.k, rows, scores, n, out)
+    cdef Py_ssize_t r
+    if how.residual_gain and how.k == 1:
+        _add_rows(how, 1, True, rows, scores, n, out)
+    elif how.residual_gain:
+        _add_rows(how, how.k, True, rows, scores, n, out)
+    elif how.k == 1 and how.gains != NULL:
+        _add_rows(how, 1, False, rows, scores, n, out)
+    elif how.k == 2 and how.gains != NULL:
+        _add_rows(how, 2, False, rows, scores, n, out)
+    else:
+        _add_rows(how, how.k, False, rows, scores, n, out)
+    for r in range(0 if isfinite(_sum_squares(<const double*>out, <const double*>NULL, n)) else n):
+        if not isfinite(out[r]):
+            return NOT_FINITE
+    return OK
 
 
 cdef class _Plan:
@@ -156,9 +161,9 @@ def squares(block, tuple centering, cnp.ndarray axes not None, gains, double res
     """sum((gains * scores)**2) + (residual_gain * |residual|)**2 for each centred row, and whether any is in doubt.
 
     With a `trusted_share` below 1, the squared residual is the squared length less the squared scores, and the work
-    is in float32 if both the block and the axes are. A row is NaN if that leaves less than this share of its squared
-    length, or leaves the range of the type. Otherwise the residual is formed, in float64, and only a result that is
-    not finite is in doubt.
+    is in float32 if both the block and the axes are. A row is in doubt, and not finite, if that leaves less than this
+    share of its squared length, or leaves the range of the type. Otherwise the residual is formed, in float64, and
+    only a result that is not finite is in doubt.
     """
     cdef _Plan plan = _Plan.__new__(_Plan)
     plan.table, plan.axes, plan.centering = table_of(block), table_of(axes), centering_of(centering)
