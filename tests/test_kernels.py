@@ -1,5 +1,8 @@
 """The kernels against SciPy, over shapes that hit every tile edge. Needs only NumPy, SciPy and pytest."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -243,6 +246,35 @@ def test_random_shapes_layouts_and_types(rng):
         check_maps(X, k, dtype, rng)
         if n > 4 and d < 200:
             check_covariance(X, dtype, rng.choice([None, 1]) and np.arange(n) % 3)
+
+
+def _between_guard_pages(size):
+    """Bytes with a page on either side that ends the process if it is read."""
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for guard in memory[:page], memory[-page:]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page), 0) == 0
+    return memory[page:-page]
+
+
+def test_products_read_nothing_beyond_their_operands(rng):
+    rooms = [_between_guard_pages(1 << 21) for _ in range(2)]
+
+    def at_an_edge(room, values):
+        place = (room[: values.nbytes] if rng.random() < 0.25 else room[-values.nbytes :]).view(values.dtype)
+        placed = place.reshape(values.shape, order=rng.choice(["C", "F"]))[:: rng.choice([1, 1, -1])]
+        placed[...] = values
+        return placed
+
+    for _ in range(4000):
+        n, d, k = (int(2 ** rng.uniform(0, top)) for top in rng.permutation([3, 6, 10]))
+        element = rng.choice(["f8", "f8", "f4", "f4", "f2", "u1"])
+        dtype = np.float32 if element in ("f4", "f2") else np.float64
+        X = at_an_edge(rooms[0], rng.integers(1, 9, (n, d)).astype(element))
+        basis = at_an_edge(rooms[1], rng.integers(1, 9, (k, d)).astype(rng.choice([dtype, np.float32])))
+        expected = X.astype(float) @ basis.T
+        assert_array_equal(fastpca.project(X, basis), expected)
+        assert_array_equal(fastpca.reconstruct(X, basis.T), expected)
 
 
 def test_every_float16_is_read_exactly():

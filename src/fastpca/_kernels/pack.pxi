@@ -229,11 +229,12 @@ cdef void _copy_block(const Table* table, Span rows, Span cols, Frame frame, Pan
 
 
 cdef inline bint _packs_by_rows(const Table* table) noexcept nogil:
-    """Adjacent elements are worth following however few they are."""
+    """Even a few adjacent elements are worth following, unless the compiler gathers them with shuffles."""
     cdef Py_ssize_t size = kind_size(table.kind)
     if table.columns != NULL or not has_vector_load(table.kind) or gathers_quickly(size, table.row_stride):
         return read_by_rows(table)
-    cdef bint across = table.col_stride == size and table.cols > 1, down = table.row_stride == size and table.rows > 1
+    cdef bint across = table.col_stride == size and table.cols > 1
+    cdef bint down = table.row_stride == size and table.rows >= (2 if table.kind == NATIVE else LANES)
     return across if across != down else read_by_rows(table)
 
 

@@ -1,69 +1,100 @@
-# Products of so few numbers that planning blocks and packing panels would take most of the time.
+# Products of so few numbers that planning blocks would take most of the time, as for the items of a stack.
 
 cdef enum:
-    TINY_TERMS = 16
-    TINY_STEPS = 256  # each a number read, or a multiply-add of vectors
+    TINY_ROWS = 4  # summed side by side
+    TINY_STEPS = 1024  # each a multiply-add of vectors, or as long
+    TINY_DOTS = 128  # results
 
 
 cdef inline bint _has_plain_rows(const Table* table) noexcept nogil:
-    return table.kind == NATIVE and (table.col_stride == sizeof(real) or table.cols == 1)
+    return table.columns == NULL and table.kind == NATIVE and (table.col_stride == sizeof(real) or table.cols == 1)
+
+
+cdef inline bint suits_tiny_dots(const ProductJob* job) noexcept nogil:
+    """A few axes and rows, each of which fits a vector."""
+    if job.terms.count > LANES or job.cols.count > 3 or job.rows.count * job.cols.count > TINY_DOTS:
+        return False
+    if job.accumulate or has_right_frame(job) or job.restore.anchor != NULL:
+        return False
+    return _has_plain_rows(&job.left) and job.right.kind == NATIVE and job.right.columns == NULL and (
+        job.right.row_stride == sizeof(real) or job.right.rows == 1
+    )
+
+
+cdef int tiny_dots(const ProductJob* job) noexcept nogil:
+    cdef vec parts[3]
+    cdef Frame frame = Frame(<real*>parts, <real*>(parts + 1), <real*>(parts + 2))
+    fill_frame(frame, &job.left, &job.left_centering, job.terms)
+    cdef Py_ssize_t r, c, terms = job.terms.count, start = job.terms.start
+    cdef Py_ssize_t stride = job.left.row_stride, out_stride = job.out_stride
+    cdef const char* rows = job.left.data + start * sizeof(real)
+    cdef char* out = job.out
+    cdef mask finite = first_lanes(LANES)
+    cdef vec axis, high = parts[0], low = parts[1]
+    cdef real score
+    for c in range(job.cols.start, job.cols.start + job.cols.count):
+        axis = load_first(<const real*>(job.right.data + c * job.right.col_stride) + start, terms) * parts[2]
+        for r in range(job.rows.start, job.rows.start + job.rows.count):
+            score = lane_sum(((load_first(<const real*>(rows + r * stride), terms) - high) - low) * axis)
+            (<real*>(out + r * out_stride))[c] = score
+            finite &= are_finite(splat(score))
+    return NOT_FINITE if any_lane(~finite) else OK
 
 
 cdef inline bint suits_tiny_product(const ProductJob* job) noexcept nogil:
-    cdef Py_ssize_t terms = job.terms.count, rows = job.rows.count, cols = job.cols.count
-    if terms > TINY_TERMS or max(rows, cols) > TINY_STEPS or job.right.columns != NULL or has_right_frame(job):
-        return False
-    cdef Py_ssize_t steps = rows * (terms + (terms + 2) * vectors_in(cols) // 2)
-    return steps + (0 if _has_plain_rows(&job.right) else terms * cols) <= TINY_STEPS
+    cdef Py_ssize_t rows = round_up(job.rows.count, TINY_ROWS)
+    return rows * vectors_in(job.cols.count) * (job.terms.count + 6) <= TINY_STEPS and job.terms.count <= 4 * LANES
 
 
-cdef inline void _read_left(const ProductJob* job, Frame frame, real* left) noexcept nogil:
-    cdef Py_ssize_t r, t
-    cdef Column column
-    cdef double value
-    fill_frame(frame, &job.left, &job.left_centering, job.terms)
-    for t in range(job.terms.count):
-        column = column_of(&job.left, job.terms.start + t)
-        for r in range(job.rows.count):
-            value = element_minus(column.data + (job.rows.start + r) * column.stride, column.kind, frame.high[t])
-            left[r * job.terms.count + t] = (<real>value - frame.low[t]) * frame.scale[t]
-
-
-cdef inline void _read_right(const ProductJob* job, Span cols, vec* right) noexcept nogil:
-    cdef const Table* table = &job.right
-    cdef const char* row = table.data + job.terms.start * table.row_stride + cols.start * table.col_stride
-    cdef Py_ssize_t c, t
-    for t in range(job.terms.count):
-        if _has_plain_rows(table):
-            right[t] = load_first(<const real*>row, cols.count)
-        else:
-            right[t] = splat(0)
-            for c in range(cols.count):
-                (<real*>(right + t))[c] = <real>element(row + c * table.col_stride, table.kind)
-        row += table.row_stride
+cdef inline bint _multiply_tiny(const ProductJob* job, Table left, Table right, Frame restore) noexcept nogil:
+    """Returns whether the results are finite."""
+    cdef Py_ssize_t r, c, i, t, count, rows = job.rows.count, stride = job.out_stride
+    cdef const real* sources[TINY_ROWS]
+    cdef vec sums[TINY_ROWS]
+    cdef vec value
+    cdef char* first = job.out + job.rows.start * stride + job.cols.start * sizeof(real)
+    cdef real* out
+    cdef mask finite = first_lanes(LANES)
+    for r from 0 <= r < rows by TINY_ROWS:
+        for i in range(TINY_ROWS):
+            sources[i] = <const real*>(left.data + min(r + i, rows - 1) * left.row_stride)
+        for c from 0 <= c < job.cols.count by LANES:
+            count = min(job.cols.count - c, <Py_ssize_t>LANES)
+            clear_tile(TINY_ROWS, 1, sums)
+            for t in range(job.terms.count):
+                value = load(right.data + t * right.row_stride + c * sizeof(real))
+                for i in range(TINY_ROWS):
+                    sums[i] = sums[i] + splat(sources[i][t]) * value
+            for i in range(TINY_ROWS):
+                if r + i < rows:
+                    out = <real*>(first + (r + i) * stride) + c
+                    value = sums[i] + load_first(out, count) if job.accumulate else sums[i]
+                    value = (value + load(restore.low + c)) + load(restore.high + c)
+                    finite &= are_finite(value) | ~first_lanes(count)
+                    store_first(out, value, count)
+    return not any_lane(~finite)
 
 
 cdef int tiny_product(const ProductJob* job, Arena* arena) noexcept nogil:
-    cdef Py_ssize_t r, t, c, count, terms = job.terms.count
-    cdef real* left = take_reals(arena, job.rows.count * terms)
-    cdef Frame frame = take_frame(arena, terms), restore = take_frame(arena, job.cols.count)
+    """Packs only an operand that needs it. A row of the right one is read as whole vectors."""
+    cdef Py_ssize_t depth = round_up(job.terms.count, LANES), width = round_up(job.cols.count, LANES)
+    cdef Panel left_copy = plain_panel(take_reals(arena, job.rows.count * depth), depth, False)
+    cdef Panel right_copy = plain_panel(take_reals(arena, job.terms.count * width), width, False)
+    cdef Frame frame = take_frame(arena, max(depth, width)), restore = take_frame(arena, width)
     if exhausted(arena):
         return NEEDS_WORKSPACE
-    _read_left(job, frame, left)
-    fill_restoring_frame(job, job.cols, restore)
-    cdef vec right[TINY_TERMS]
-    cdef vec value
-    cdef real* out
-    cdef mask finite = first_lanes(LANES)
-    for c from 0 <= c < job.cols.count by LANES:
-        count = min(job.cols.count - c, <Py_ssize_t>LANES)
-        _read_right(job, span(job.cols.start + c, count), right)
-        for r in range(job.rows.count):
-            out = <real*>(job.out + (job.rows.start + r) * job.out_stride) + job.cols.start + c
-            value = load_first(out, count) if job.accumulate else splat(0)
-            for t in range(terms):
-                value = value + splat(left[r * terms + t]) * right[t]
-            value = (value + load(restore.low + c)) + load(restore.high + c)
-            finite &= are_finite(value)
-            store_first(out, value, count)
-    return NOT_FINITE if any_lane(~finite) else OK
+    cdef Table left = job.left, right = job.right
+    left.data += job.rows.start * left.row_stride + job.terms.start * sizeof(real)
+    right.data += job.terms.start * right.row_stride + job.cols.start * sizeof(real)
+    cdef const char* reach = right.data + max((job.terms.count - 1) * right.row_stride, 0) + width * sizeof(real)
+    if job.left_centering.anchor != NULL or job.left_centering.scale != NULL or not _has_plain_rows(&job.left):
+        fill_frame(frame, &job.left, &job.left_centering, job.terms)
+        pack(&job.left, job.rows, job.terms, frame, left_copy)
+        left.data, left.row_stride = <char*>left_copy.data, depth * sizeof(real)
+    if has_right_frame(job) or not _has_plain_rows(&job.right) or reach > right.end:
+        fill_result_frames(job, job.cols, frame, restore)
+        pack(&job.right, job.terms, job.cols, frame, right_copy)
+        right.data, right.row_stride = <char*>right_copy.data, width * sizeof(real)
+    else:
+        fill_restoring_frame(job, job.cols, restore)
+    return OK if _multiply_tiny(job, left, right, restore) else NOT_FINITE
