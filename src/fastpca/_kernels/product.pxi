@@ -201,7 +201,7 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
 cdef int product(ProductJob* job, Arena* arena) noexcept nogil:
     """Needs at least one row, one column and one term in each sum."""
     if suits_tiny_dots(job):
-        return tiny_dots(job)
+        return tiny_dots(job, arena)
     if suits_dot_products(job):
         return dot_products(job, arena)
     if suits_tiny_product(job):

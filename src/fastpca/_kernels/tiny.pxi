@@ -21,19 +21,20 @@ cdef inline bint suits_tiny_dots(const ProductJob* job) noexcept nogil:
     )
 
 
-cdef int tiny_dots(const ProductJob* job) noexcept nogil:
-    cdef vec parts[3]
-    cdef Frame frame = Frame(<real*>parts, <real*>(parts + 1), <real*>(parts + 2))
+cdef int tiny_dots(const ProductJob* job, Arena* arena) noexcept nogil:
+    cdef Frame frame = take_frame(arena, LANES)
+    if exhausted(arena):
+        return NEEDS_WORKSPACE
     fill_frame(frame, &job.left, &job.left_centering, job.terms)
     cdef Py_ssize_t r, c, terms = job.terms.count, start = job.terms.start
     cdef Py_ssize_t stride = job.left.row_stride, out_stride = job.out_stride
     cdef const char* rows = job.left.data + start * sizeof(real)
     cdef char* out = job.out
     cdef mask finite = first_lanes(LANES)
-    cdef vec axis, high = parts[0], low = parts[1]
+    cdef vec axis, high = load(frame.high), low = load(frame.low), scale = load(frame.scale)
     cdef real score
     for c in range(job.cols.start, job.cols.start + job.cols.count):
-        axis = load_first(<const real*>(job.right.data + c * job.right.col_stride) + start, terms) * parts[2]
+        axis = load_first(<const real*>(job.right.data + c * job.right.col_stride) + start, terms) * scale
         for r in range(job.rows.start, job.rows.start + job.rows.count):
             score = lane_sum(((load_first(<const real*>(rows + r * stride), terms) - high) - low) * axis)
             (<real*>(out + r * out_stride))[c] = score
