@@ -7,8 +7,8 @@ cimport fastpca._kernels.interface as kernel
 from fastpca._core.dispatch cimport double_kernels, single_kernels, solvers
 from fastpca._core.products cimport plain_job
 from fastpca._kernels.interface cimport (
-    F32, F64, Arena, MatrixJob, ProductJob, ScatterJob, StackJob, Table, Units, enough_rows, kind_size, moments_at, moments_size,
-    no_weights, span, strided_table, take, transposed,
+    F32, F64, Arena, MatrixJob, ProductJob, ScatterJob, StackJob, Table, Units, enough_rows, kind_size, moments_at,
+    moments_size, no_weights, span, strided_table, take, transposed,
 )
 
 cdef enum:

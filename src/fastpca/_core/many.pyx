@@ -137,7 +137,8 @@ cdef struct Fading:
 cdef int _fade_share(void* plan, Py_ssize_t task) noexcept nogil:
     cdef Fading* fading = <Fading*>plan
     cdef StackJob job = fading.job[0]
-    job.items, job.window.state = share(job.items.count, fading.tasks, task, 1), fading.states + task * fading.state_size
+    job.items = share(job.items.count, fading.tasks, task, 1)
+    job.window.state = fading.states + task * fading.state_size
     cdef int status = run(solvers.rolling, &job)
     raise_to(&fading.overflowed, job.overflowed)
     return status

@@ -187,7 +187,8 @@ cdef inline void _group_moments(
     batch.doubt[g] = doubt
 
     cdef vec* out
-    cdef Ahead ahead = _look_at_group(job, items.start + (g + 1) * LANES, (d * (d + 3) // 6 + 1) * (height // LANE_RUN + 1))
+    cdef Py_ssize_t rounds = (d * (d + 3) // 6 + 1) * (height // LANE_RUN + 1)
+    cdef Ahead ahead = _look_at_group(job, items.start + (g + 1) * LANES, rounds)
     cdef double noise = NOISE_ULPS * result_eps(&job.results), rounded = is_rounded(job.stack.item.kind)
     for c in range(d):
         out = batch.matrix + c * d * GROUPS + g

@@ -8,7 +8,7 @@
 
 cdef enum:
     REGROWTH = 4
-    BLANK_ORDER = INNER_COLUMNS  # a larger scatter is not cleared first, and its passes cost more than reading rows again
+    BLANK_ORDER = INNER_COLUMNS  # a larger scatter is not cleared first, and is passed over as seldom as possible
     DIAGONAL_DEPTH_BYTES = 96 * 1024  # with no tiles to feed, a panel only has to stay in L2
 
 cdef struct Accumulation:

@@ -41,6 +41,7 @@ cdef inline void _write_axes(
     cdef vec square[LANES]
     cdef Py_ssize_t i, j, lane, order = solver.work.order
     cdef double* axes = solver.job.axes
+    cdef double* axis
     reflect_back(vectors, False, &solver.work, rows)
     for j in range(vectors):
         orient_lanes(rows + j, vectors, order, tie_ratio(solver.job.eps))
@@ -50,7 +51,8 @@ cdef inline void _write_axes(
             transpose_square(square)
             for lane in range(LANES):
                 if j * LANES + lane < count:
-                    store_first(axes + ranks[j * LANES + lane] * order + i, square[lane], min(order - i, <Py_ssize_t>LANES))
+                    axis = axes + ranks[j * LANES + lane] * order
+                    store_first(axis + i, square[lane], min(order - i, <Py_ssize_t>LANES))
 
 
 cdef void write_axes(const Solver* solver, vec* rows, const Py_ssize_t* ranks, Py_ssize_t count) noexcept nogil:

@@ -35,7 +35,8 @@ cdef class Answer:
     cdef object variances
 
     def __init__(
-        self, settings, components, values, total, rest, exponent, mean, remainder, scale, weight, divisor, solver, names
+        self, settings, components, values, total, rest, exponent, mean, remainder, scale, weight, divisor, solver,
+        names,
     ):
         self.settings, self.components, self.values, self.total, self.rest = settings, components, values, total, rest
         self.exponent, self.mean, self.remainder, self.scale = exponent, mean, remainder, scale

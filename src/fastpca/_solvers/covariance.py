@@ -10,8 +10,8 @@ from fastpca._core.tally import Scaling
 from fastpca._solvers import svd
 from fastpca._solvers.counting import conclude, most_components, must_be_resolved
 from fastpca._solvers.problem import EPS, Solution, scale_rows, scores_noise
-from fastpca._solvers.settings import Settings
 from fastpca._solvers.refinement import refine
+from fastpca._solvers.settings import Settings
 from fastpca._sources import Source
 
 _SHARED_SCORES_NOISE = 16 * EPS**2  # a second pass over correlated columns leaves up to an eighth of this

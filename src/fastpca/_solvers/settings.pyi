@@ -10,4 +10,6 @@ class Settings(NamedTuple):
     ddof: float
     solver: str
 
-def check_settings(n_components: Any, standardize: Any, whiten: Any, center: Any, ddof: Any, solver: Any) -> Settings: ...
+def check_settings(
+    n_components: Any, standardize: Any, whiten: Any, center: Any, ddof: Any, solver: Any
+) -> Settings: ...

@@ -13,8 +13,8 @@ from fastpca._core.tally import Scaling
 from fastpca._solvers import orthonormal
 from fastpca._solvers.counting import conclude, most_components
 from fastpca._solvers.problem import Solution, scores_noise
-from fastpca._solvers.settings import Settings
 from fastpca._solvers.refinement import refine
+from fastpca._solvers.settings import Settings
 from fastpca._sources import Source
 
 _QR_ELEMENTS = 1 << 17  # a block this size is factorised inside the cache
