@@ -11,24 +11,19 @@ from libc.math cimport fabs
 from fastpca._core.dispatch cimport call, solvers
 from fastpca._core.tables cimport doubles, new_matrix, new_vector, table_of
 from fastpca._kernels.interface cimport (
-    AUTO, BOTH, IF_APART, JACOBI, LOWER, NOT_FINITE, NOT_SYMMETRIC, OK, SOLVER_ULPS, TRIDIAGONAL, UPPER, EigenJob,
+    AUTO, BOTH, JACOBI, LOWER, NOT_FINITE, NOT_SYMMETRIC, OK, SOLVER_ULPS, TRIDIAGONAL, UPPER, EigenJob,
     Table, tie_factor,
 )
 
 cnp.import_array()
 
 cdef enum:
-    SWEPT_ORDER = 340  # above this, LAPACK beats QR sweeps on eigenvalues that are too close for the quick way
     LAPACK_ORDER = 3500  # above this the matrix is far outside the cache, and LAPACK's blocked reduction wins
     BLEND_ERRORS = 1000  # an axis whose value is under this many errors may blend directions of unlike scales
     MILD_GRADING = 1_000_000_000  # the largest ratio of diagonal entries for `graded`
     EVEN_DIAGONAL = 25  # up to this ratio of diagonal entries, float32 LAPACK keeps a float32 promise
 
 cdef Py_ssize_t JACOBI_ORDER = graded.JACOBI_ORDER
-
-
-cdef bint may_need_lapack(Py_ssize_t order) noexcept:
-    return order > SWEPT_ORDER
 
 
 cpdef double eigen_nanoseconds(double order, double count) noexcept:
@@ -72,9 +67,9 @@ def lapack_eigenpairs(cnp.ndarray matrix, Py_ssize_t count, double eps, bint wit
 
 cdef tuple _by_tridiagonal(EigenJob* job, cnp.ndarray matrix, Py_ssize_t count, bint with_axes):
     """Leaves the results in `job` too."""
-    job.count, job.method = count, IF_APART if may_need_lapack(job.order) else TRIDIAGONAL
-    if job.order <= LAPACK_ORDER and (found := _by_kernel(job, matrix, with_axes)) is not None:
-        return found
+    job.count, job.method = count, TRIDIAGONAL
+    if job.order <= LAPACK_ORDER:
+        return _by_kernel(job, matrix, with_axes)
     lapack.check_order(job.order)
     single = job.eps == FLT_EPSILON and not job.semidefinite
     values, axes, job.error = lapack_eigenpairs(matrix, count, job.eps, with_axes, single)
@@ -143,13 +138,10 @@ def jacobi_eigenpairs(cnp.ndarray matrix):
 
 
 cdef tuple _by_kernel(EigenJob* job, cnp.ndarray matrix, bint with_axes):
-    """None if the method is IF_APART and they are not."""
     cdef Py_ssize_t count = job.count
     values, axes = new_vector(count), new_matrix(count, job.order) if with_axes else None
     job.values, job.axes = doubles(values), doubles(axes) if with_axes else NULL
     cdef int status = call(solvers.eigen, job, eigen_nanoseconds(job.order, count))
-    if status != OK and job.method == IF_APART:
-        return None
     if status != OK:
         explain_matrix(status, matrix, "A", BOTH, ())
     return values, axes, job.error

@@ -11,12 +11,15 @@ from fastpca._core.errors import BadValueError
 cimport numpy as cnp
 
 from fastpca._core.dispatch cimport solvers
-from fastpca._core.eigen cimport eigen_nanoseconds, eigenpairs, explain_matrix, may_need_lapack, symmetric_copy
+from fastpca._core.eigen cimport eigen_nanoseconds, eigenpairs, explain_matrix, symmetric_copy
 from fastpca._core.stacks cimport check_count, item_index, new_results, run_stack, start_job
 from fastpca._core.tables cimport as_array, doubles, new_record
 from fastpca._kernels.interface cimport AUTO, JACOBI, LOWER, OK, UPPER, EigenJob, StackJob, result_eps
 
 cnp.import_array()
+
+cdef enum:
+    LARGE_ORDER = 340  # above this, `eigenpairs` repays its Python steps: it has quicker ways than Jacobi's
 
 cdef object _Result = namedtuple("EighResult", ["eigenvalues", "eigenvectors"], module=__name__)
 EighResult = _Result
@@ -62,8 +65,8 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
         if method not in ("jacobi", "lapack"):
             raise ValueError(f'method must be "auto", "jacobi" or "lapack", not {method!r}')
         job.method, only_lapack = JACOBI, method == "lapack"
-    cdef bint by_lapack = only_lapack or (job.method == AUTO and may_need_lapack(order))
-    if by_lapack:
+    cdef bint one_by_one = only_lapack or (job.method == AUTO and order > LARGE_ORDER)
+    if one_by_one:
         lapack.check_order(order)
 
     values = new_results(array, leading, job.count, -1, job.results.single)
@@ -73,7 +76,7 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
         job.results.axes = cnp.PyArray_BYTES(vectors)
     cdef int status = OK
     cdef double each = eigen_nanoseconds(order, job.count if with_vectors else 0)
-    if order and by_lapack:
+    if order and one_by_one:
         _one_by_one(&job, array, values, vectors, only_lapack)
     elif order:
         status = run_stack(solvers.eigen_stack, &job, each / 3 if order < 8 else each)

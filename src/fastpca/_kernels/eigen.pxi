@@ -117,8 +117,7 @@ cdef int eigen(EigenJob* job, Arena* arena) noexcept nogil:
     cdef Factor factor
     cdef size_t start = arena.used, end
     # The two solvers never run at once, so they share the space.
-    if job.method != IF_APART:
-        take_factor(&factor, arena, job.order)
+    take_factor(&factor, arena, job.order)
     end, arena.used = arena.used, start
     if job.method != JACOBI:
         take_solver(&solver, arena, job)
@@ -127,6 +126,6 @@ cdef int eigen(EigenJob* job, Arena* arena) noexcept nogil:
         return NEEDS_WORKSPACE
     cdef int exponent = min(max(exponent_of(largest_magnitude(job.matrix, job.order * job.order)), -1022), 1022)
     if job.method != JACOBI and solve_tridiagonal(job, &solver, exponent, arena):
-        if job.method != AUTO or accurate_enough(job):
+        if job.method == TRIDIAGONAL or accurate_enough(job):
             return OK
-    return NOT_CONVERGED if job.method == IF_APART else solve_jacobi(job, factor, exponent)
+    return solve_jacobi(job, factor, exponent)

@@ -37,7 +37,6 @@ cdef enum Method:
     AUTO
     JACOBI
     TRIDIAGONAL  # whatever its error
-    IF_APART  # likewise, but NOT_CONVERGED where the axes need QR sweeps, and with no workspace for those
 
 cdef enum Triangle:
     BOTH

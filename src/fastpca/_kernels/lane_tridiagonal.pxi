@@ -179,7 +179,7 @@ cdef inline void _write_lane_axes(
     for i in range(order):
         for j in range(width):
             rows[i * width + j] = flag(has_rank(ranks[i], first + j))
-    rotate_back(width, True, sweeps, 0, rows)
+    rotate_back(width, True, sweeps, span(0, order), rows)
     reflect_back(width, True, work, rows)
     for j in range(width):
         for i in range(order):

@@ -7,7 +7,7 @@ cdef enum:
     SWEEPS_PER_VALUE = 6  # two is usual; past this the caller turns to Jacobi
 
 cdef struct Sweeps:
-    Span* blocks
+    Span* blocks  # from a sweep's first row; the count is that of its rotations
     Py_ssize_t count
     double* rotations  # (cosine, sine) pairs; after the sweeps, just past the last
 
@@ -69,20 +69,20 @@ cdef bint diagonalise(Tridiagonal* work, Sweeps* sweeps, bint record) noexcept n
 
 
 cdef inline void rotate_back(
-    int vectors, bint per_lane, const Sweeps* sweeps, Py_ssize_t lowest, vec* rows
+    int vectors, bint per_lane, const Sweeps* sweeps, Span reach, vec* rows
 ) noexcept nogil:
-    """From unit vectors, none with its one above row `lowest`, to eigenvectors of the tridiagonal matrix."""
+    """From unit vectors, with their ones in the block `reach`, to eigenvectors of the tridiagonal matrix."""
     cdef const double* rotation = sweeps.rotations
-    cdef Py_ssize_t s, i, j, width = LANES if per_lane else 1
+    cdef Py_ssize_t s, i, j, width = LANES if per_lane else 1, lowest = reach.start, highest = reach.start + reach.count
     cdef vec carried[VECTOR_GROUP]
     cdef vec cosine, sine, entry
     cdef Span block
     for s in range(sweeps.count - 1, -1, -1):
         block = sweeps.blocks[s]
-        if block.start + block.count < lowest:
+        if block.start + block.count < lowest or block.start > highest:
             rotation -= 2 * width * block.count  # these rows are still zero
             continue
-        lowest = min(lowest, block.start)
+        lowest, highest = min(lowest, block.start), max(highest, block.start + block.count)
         for j in range(vectors):
             carried[j] = rows[(block.start + block.count) * vectors + j]
         for i in range(block.start + block.count - 1, block.start - 1, -1):

@@ -12,6 +12,11 @@ cdef enum:
 cdef extern from *:
     const double WHOLE_ULP "0x1p52"  # where the next number is one more
 
+cdef double TIED = 1e-12  # roots this close, beside entries near 1, seldom give distinct vectors
+
+cdef struct Bounds:
+    double low, high
+
 cdef struct Search:
     vec rank  # of the wanted root; 0 for the largest
     vec low, high, above_low, above_high  # the bracket, and how many roots are above its ends
@@ -114,10 +119,10 @@ cdef inline void _advance(Search* search, Span ranks, Py_ssize_t order) noexcept
     search.x = choose(search.found, search.root, choose(fits, x - step, middle))
 
 
-cdef double prepare_roots(Tridiagonal* work, double* lowest) noexcept nogil:
+cdef Bounds prepare_roots(Tridiagonal* work) noexcept nogil:
     """Leaves the squared entries beside the diagonal in `update`, and each row's sum of magnitudes in `product`.
 
-    Returns Gershgorin's upper bound, and sets the lower one.
+    Returns Gershgorin's bounds.
     """
     cdef Py_ssize_t i
     cdef double before = 0, after, low = INFINITY, high = -INFINITY
@@ -128,14 +133,13 @@ cdef double prepare_roots(Tridiagonal* work, double* lowest) noexcept nogil:
         low, high = min(low, work.diagonal[i] - (before + after)), max(high, work.diagonal[i] + (before + after))
         before = after
     cdef double margin = 1e-12 * max(high, -low) + 1e-19
-    lowest[0] = low - margin
-    return high + margin
+    return Bounds(low - margin, high + margin)
 
 
 cdef inline bint find_roots(
-    int vectors, const Tridiagonal* work, Span ranks, Py_ssize_t wanted, double lowest, double highest, vec* roots
+    int vectors, const Tridiagonal* work, Span ranks, Py_ssize_t wanted, Bounds bounds, bint if_apart, vec* roots
 ) noexcept nogil:
-    """The eigenvalues of the first `wanted` of these ranks. False if they were not all found."""
+    """The eigenvalues of the first `wanted` of these ranks. False if any was not found or, with `if_apart`, ties."""
     cdef Search searches[STRIP_VECTORS]
     cdef Search* search
     cdef Py_ssize_t _pass, j
@@ -143,8 +147,8 @@ cdef inline bint find_roots(
     for j in range(vectors):
         search = &searches[j]
         search.rank = smaller(lane_indices() + splat(ranks.start + j * LANES), splat(ranks.start + ranks.count - 1))
-        search.low = search.alone_from = search.last_x = search.root = splat(lowest)
-        search.high = search.alone_to = splat(highest)
+        search.low = search.alone_from = search.last_x = search.root = splat(bounds.low)
+        search.high = search.alone_to = splat(bounds.high)
         search.above_low, search.above_high = splat(work.order), splat(0)
         search.x, search.last_pull, search.found = _even_point(search, ranks), splat(INFINITY), first_lanes(0)
     for _pass in range(MOST_PASSES):
@@ -157,9 +161,12 @@ cdef inline bint find_roots(
         sharing = searching = first_lanes(0)
         for j in range(vectors):
             _advance(&searches[j], ranks, work.order)
-            roots[j] = searches[j].root
+            roots[j] = keep(greater(magnitude(searches[j].root), splat(1e-24)), searches[j].root)  # as near as it gets
             missing = first_lanes(wanted - j * LANES) & ~searches[j].found
-            searching, sharing = searching | missing, sharing | (missing & ~_is_alone(&searches[j]))
+            searching, missing = searching | missing, missing & ~_is_alone(&searches[j])
+            sharing = sharing | missing
+            if if_apart and any_lane(missing & greater(splat(TIED), searches[j].high - searches[j].low)):
+                return False
         if not any_lane(searching):
             return True
     return False

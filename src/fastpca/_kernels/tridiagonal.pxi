@@ -1,10 +1,12 @@
 # Eigenpairs of one symmetric matrix to LAPACK's accuracy, eps times the largest eigenvalue.
 #
 # After the reduction to tridiagonal form, a group of eigenpairs at a time is found in the lanes of a few registers,
-# so the cost falls with the number wanted. Where values are too close for that, QR sweeps take over.
+# so the cost falls with the number wanted. From the first values that are too close for that, such as the zeros of a
+# singular matrix, QR sweeps take over.
 
 cdef enum:
     SWEPT_ORDER = 3  # up to here QR sweeps are faster
+    SPLIT_ORDER = 48  # and up to here on a matrix that splits into blocks, as a singular one does
     MOST_TASKS = 16
     SHARED_ENTRIES = 3000  # of the wanted axes; fewer do not repay another core
 
@@ -12,12 +14,13 @@ cdef struct Solver:
     const EigenJob* job
     Tridiagonal work
     Sweeps sweeps
-    Py_ssize_t tasks
+    Py_ssize_t tasks, replayed
     Py_ssize_t* ranks
+    Py_ssize_t* places  # on the swept diagonal, of the values whose axes are replayed
     double* values
     double* residuals
     vec* rows  # two blocks of them for each task
-    double lowest, highest
+    Bounds bounds
 
 
 cdef void take_solver(Solver* solver, Arena* arena, const EigenJob* job) noexcept nogil:
@@ -29,9 +32,10 @@ cdef void take_solver(Solver* solver, Arena* arena, const EigenJob* job) noexcep
             solver.tasks *= 2
     take_tridiagonal(&solver.work, arena, order)
     solver.ranks = <Py_ssize_t*>take(arena, order * sizeof(Py_ssize_t))
+    solver.places = <Py_ssize_t*>take(arena, order * sizeof(Py_ssize_t))
     solver.values, solver.residuals = take_reals(arena, order), take_reals(arena, order)
     solver.rows = <vec*>take(arena, solver.tasks * 2 * round_up(order, LANES) * STRIP_VECTORS * sizeof(vec))
-    solver.sweeps = take_sweeps(arena, order, 1, job.axes != NULL and job.method != IF_APART)
+    solver.sweeps = take_sweeps(arena, order, 1, job.axes != NULL)
 
 
 cdef inline void _write_axes(
@@ -64,111 +68,127 @@ cdef void write_axes(const Solver* solver, vec* rows, const Py_ssize_t* ranks, P
         _write_axes(3, solver, rows, ranks, count)
 
 
-cdef inline int _solve_group(int vectors, const Solver* solver, Span ranks, vec* rows) noexcept nogil:
+cdef inline vec* _rows_of(const Solver* solver, Py_ssize_t task) noexcept nogil:
+    return solver.rows + task * 2 * round_up(solver.work.order, LANES) * STRIP_VECTORS
+
+
+cdef inline void _solve_group(int vectors, const Solver* solver, Span ranks, vec* rows) noexcept nogil:
+    """Leaves infinite residuals if it gives up."""
     cdef vec* values = <vec*>(solver.values + ranks.start)
-    cdef Py_ssize_t order = solver.work.order
+    cdef vec* residuals = <vec*>(solver.residuals + ranks.start)
+    cdef Py_ssize_t j, order = solver.work.order
+    cdef bint with_axes = solver.job.axes != NULL
     # Spare lanes look for the next values, which helps to narrow the wanted ones.
     cdef Span sought = span(ranks.start, min(<Py_ssize_t>vectors * LANES, order - ranks.start))
-    if not find_roots(vectors, &solver.work, sought, ranks.count, solver.lowest, solver.highest, values):
-        return NOT_CONVERGED
-    if solver.job.axes == NULL:
-        return OK
-    twisted_vectors(vectors, &solver.work, values, rows, rows + order * vectors, <vec*>(solver.residuals + ranks.start))
-    if not are_apart(solver.values + ranks.start, solver.residuals + ranks.start, ranks.count):
-        return NOT_CONVERGED
-    write_axes(solver, rows, solver.ranks + ranks.start, ranks.count)
-    return OK
+    cdef bint found = find_roots(vectors, &solver.work, sought, ranks.count, solver.bounds, with_axes, values)
+    for j in range(vectors):
+        residuals[j] = splat(0 if found else INFINITY)
+    if found and with_axes:
+        twisted_vectors(vectors, &solver.work, values, rows, rows + order * vectors, residuals)
+        write_axes(solver, rows, solver.ranks + ranks.start, ranks.count)
 
 
 cdef int _solve_groups(void* argument, Py_ssize_t task) noexcept nogil:
-    """The first task takes the smallest values, which are the likeliest to be too close."""
     cdef const Solver* solver = <Solver*>argument
-    cdef Span whole = share(solver.job.count, solver.tasks, solver.tasks - 1 - task, LANES)
+    cdef Span whole = share(solver.job.count, solver.tasks, task, LANES)
     cdef Span ranks = first_block(whole, even_share(whole.count, STRIP, LANES))
-    cdef vec* rows = solver.rows + task * 2 * round_up(solver.work.order, LANES) * STRIP_VECTORS
-    cdef int status = OK
-    while ranks.count and status == OK:
+    while ranks.count:
         if ranks.count <= LANES:
-            status = _solve_group(1, solver, ranks, rows)
+            _solve_group(1, solver, ranks, _rows_of(solver, task))
         elif ranks.count <= 2 * LANES:
-            status = _solve_group(2, solver, ranks, rows)
+            _solve_group(2, solver, ranks, _rows_of(solver, task))
         else:
-            status = _solve_group(3, solver, ranks, rows)
+            _solve_group(3, solver, ranks, _rows_of(solver, task))
         ranks = next_block(whole, ranks)
-    return status
+    return OK
 
 
-cdef bint _solve_by_roots(Solver* solver, const Arena* arena) noexcept nogil:
-    cdef Py_ssize_t i, count = solver.job.count, order = solver.work.order
-    cdef bint splits = False
+cdef Py_ssize_t _solve_by_roots(Solver* solver, const Arena* arena) noexcept nogil:
+    """Returns how many of the first pairs it found."""
+    cdef Py_ssize_t i, splits = 0, count = solver.job.count, order = solver.work.order
     for i in range(order - 1):
-        splits |= fabs(solver.work.beside[i]) <= 0.5 * DBL_EPSILON
-    if splits and 2 * count > order:
-        return False  # the sweeps are then quick, and exact for a diagonal matrix
+        splits += fabs(solver.work.beside[i]) <= 0.5 * DBL_EPSILON
+    if order <= SWEPT_ORDER or 2 * splits > order or (splits and order <= SPLIT_ORDER and 2 * count > order):
+        return 0  # the sweeps are then quick, and exact for a diagonal matrix
     for i in range(count):
         solver.ranks[i] = i
-    solver.highest = prepare_roots(&solver.work, &solver.lowest)
-    if share_out(arena, _solve_groups, solver, solver.tasks) != OK:
-        return False
-    if solver.job.axes == NULL:
-        for i in range(1, count):
-            solver.values[i] = min(solver.values[i], solver.values[i - 1])  # equal ones may differ by rounding
-    elif are_apart(solver.values, solver.residuals, count):
-        orthogonalise(solver.job, solver.values, solver.residuals)
-    else:
-        return False
-    return True
-
-
-cdef void _replay_sweeps(const Solver* solver) noexcept nogil:
-    cdef Py_ssize_t places[STRIP]
-    cdef Py_ssize_t ranks[STRIP]
-    cdef Py_ssize_t j, vectors, taken, place = 0, remaining = solver.job.count
-    while remaining:
-        taken = 0
-        while taken < min(remaining, <Py_ssize_t>STRIP):
-            places[taken], ranks[taken] = place, solver.ranks[place]
-            taken += solver.ranks[place] < solver.job.count
-            place += 1
-        remaining, vectors = remaining - taken, vectors_in(taken)
-        for j in range(solver.work.order * vectors):
-            solver.rows[j] = splat(0)
-        for j in range(taken):
-            (<double*>(solver.rows + places[j] * vectors))[j] = 1
-        if vectors == 1:
-            rotate_back(1, False, &solver.sweeps, places[0], solver.rows)
-        elif vectors == 2:
-            rotate_back(2, False, &solver.sweeps, places[0], solver.rows)
-        else:
-            rotate_back(3, False, &solver.sweeps, places[0], solver.rows)
-        write_axes(solver, solver.rows, ranks, taken)
-
-
-cdef bint _solve_by_sweeps(Solver* solver) noexcept nogil:
-    cdef Py_ssize_t i
-    if not diagonalise(&solver.work, &solver.sweeps, solver.job.axes != NULL):
-        return False
-    rank_descending(solver.work.diagonal, solver.work.order, solver.ranks)
-    for i in range(solver.work.order):
-        solver.values[solver.ranks[i]] = solver.work.diagonal[i]
-    solver.lowest = solver.values[solver.work.order - 1]
+    solver.bounds = prepare_roots(&solver.work)
+    share_out(arena, _solve_groups, solver, solver.tasks)
     if solver.job.axes != NULL:
-        _replay_sweeps(solver)
-    return True
+        return count_apart(solver.values, solver.residuals, count)
+    for i in range(count):
+        if solver.residuals[i]:
+            return 0
+        solver.values[i] = min(solver.values[i], solver.values[max(i - 1, 0)])  # equal ones may differ by rounding
+    return count
+
+
+cdef int _replay_groups(void* argument, Py_ssize_t task) noexcept nogil:
+    cdef const Solver* solver = <Solver*>argument
+    cdef Span whole = share(solver.replayed, solver.tasks, task, LANES), reach
+    cdef Span some = first_block(whole, even_share(whole.count, STRIP, LANES))
+    cdef Py_ssize_t ranks[STRIP]
+    cdef Py_ssize_t j, vectors
+    cdef const Py_ssize_t* places
+    cdef vec* rows = _rows_of(solver, task)
+    while some.count:
+        vectors, places = vectors_in(some.count), solver.places + some.start
+        for j in range(solver.work.order * vectors):
+            rows[j] = splat(0)
+        for j in range(some.count):
+            (<double*>(rows + places[j] * vectors))[j], ranks[j] = 1, solver.ranks[places[j]]
+        reach = span(places[0], places[some.count - 1] - places[0])
+        if vectors == 1:
+            rotate_back(1, False, &solver.sweeps, reach, rows)
+        elif vectors == 2:
+            rotate_back(2, False, &solver.sweeps, reach, rows)
+        else:
+            rotate_back(3, False, &solver.sweeps, reach, rows)
+        write_axes(solver, rows, ranks, some.count)
+        some = next_block(whole, some)
+    return OK
+
+
+cdef Py_ssize_t _solve_by_sweeps(Solver* solver, Py_ssize_t kept, const Arena* arena) noexcept nogil:
+    """All but the first `kept` pairs, or more if those are close to the rest. Returns how many it kept, or -1."""
+    cdef Py_ssize_t i, order = solver.work.order
+    cdef const double* diagonal = solver.work.diagonal
+    if not diagonalise(&solver.work, &solver.sweeps, solver.job.axes != NULL):
+        return -1
+    rank_descending(diagonal, order, solver.ranks)
+    for i in range(order):
+        solver.places[solver.ranks[i]] = i
+    solver.bounds.low = diagonal[solver.places[order - 1]]
+    cdef double residual = sqrt(<double>order) * SOLVER_ULPS * DBL_EPSILON * max(diagonal[solver.places[0]], -solver.bounds.low)
+    while kept and solver.values[kept - 1] - diagonal[solver.places[kept]] < APART * residual:
+        kept -= 1
+    solver.replayed = 0
+    for i in range(order):
+        if kept <= solver.ranks[i] < solver.job.count:
+            solver.values[solver.ranks[i]], solver.residuals[solver.ranks[i]] = diagonal[i], residual
+            solver.places[solver.replayed] = i
+            solver.replayed += 1
+    if solver.job.axes != NULL:
+        share_out(arena, _replay_groups, solver, solver.tasks)
+    return kept
 
 
 cdef bint solve_tridiagonal(EigenJob* job, Solver* solver, int exponent, const Arena* arena) noexcept nogil:
-    """`exponent` is that of the largest entry. False if it did not succeed."""
+    """`exponent` is that of the largest entry. False if the sweeps did not converge."""
     cdef Py_ssize_t i
     cdef double unscale = power_of_two(exponent)
     tridiagonalise(&solver.work, job.matrix, power_of_two(-exponent), arena)
     if job.axes != NULL:
         prepare_reflections(&solver.work)
-    if job.order <= SWEPT_ORDER or not _solve_by_roots(solver, arena):
-        if (job.method == IF_APART and job.axes != NULL) or not _solve_by_sweeps(solver):
-            return False
+    cdef Py_ssize_t by_roots = _solve_by_roots(solver, arena)
+    if by_roots < job.count:
+        by_roots = _solve_by_sweeps(solver, by_roots, arena)
+    if by_roots < 0:
+        return False
+    if by_roots and job.axes != NULL:
+        orthogonalise(job, solver.values, solver.residuals, by_roots)
     for i in range(job.count):
         job.values[i] = solver.values[i] * unscale
-    cdef double lowest = solver.values[job.count - 1] if job.count == job.order or job.semidefinite else solver.lowest
-    job.error = SOLVER_ULPS * DBL_EPSILON * max(solver.values[0], -lowest) * unscale
+    cdef double low = solver.values[job.count - 1] if job.count == job.order or job.semidefinite else solver.bounds.low
+    job.error = SOLVER_ULPS * DBL_EPSILON * max(solver.values[0], -low) * unscale
     return True

@@ -67,13 +67,15 @@ cdef inline void twisted_vectors(
             rows[i * vectors + j] = rows[i * vectors + j] * carried[j]
 
 
-cdef inline bint are_apart(const double* values, const double* residuals, Py_ssize_t count) noexcept nogil:
-    """False for NaN too."""
+cdef inline Py_ssize_t count_apart(const double* values, const double* residuals, Py_ssize_t count) noexcept nogil:
+    """How many of the first vectors can be trusted."""
     cdef Py_ssize_t i
-    cdef bint apart = residuals[0] < 1
-    for i in range(1, count):
-        apart &= values[i - 1] - values[i] > APART * (residuals[i - 1] + residuals[i])
-    return apart
+    for i in range(count):
+        if not residuals[i] < 1:
+            return i
+        if i and not values[i - 1] - values[i] > APART * (residuals[i - 1] + residuals[i]):
+            return i - 1
+    return count
 
 
 cdef inline double _inner_product(const double* a, const double* b, Py_ssize_t order) noexcept nogil:
@@ -82,19 +84,24 @@ cdef inline double _inner_product(const double* a, const double* b, Py_ssize_t o
     return dot(a, b, whole // LANES) + lane_sum(rest)
 
 
-cdef void orthogonalise(const EigenJob* job, const double* values, const double* residuals) noexcept nogil:
-    """Gram and Schmidt, on each axis and the earlier ones that are close. No residual grows by more than another."""
-    cdef Py_ssize_t i, j, c, first, reaching = 0, order = job.order
+cdef void orthogonalise(
+    const EigenJob* job, const double* values, const double* residuals, Py_ssize_t twisted
+) noexcept nogil:
+    """Gram and Schmidt, on each of the first `twisted` axes and the later ones that are close.
+
+    A residual grows by no more than the other axis' residual.
+    """
+    cdef Py_ssize_t i, j, c, last, reaching = job.count - 1, order = job.order
     cdef double overlap, removed, reach = 2 / (OVERLAP_ULPS * DBL_EPSILON * order)
     cdef double* axis
     cdef const double* other
-    for i in range(job.count):
-        while values[reaching] - values[i] > reach * residuals[reaching]:
-            reaching += 1
-        first, axis, removed = reaching, job.axes + i * order, 0
-        while first > 0 and values[first - 1] - values[i] < reach * residuals[i]:
-            first -= 1
-        for j in range(first, i):
+    for i in range(twisted - 1, -1, -1):
+        while values[i] - values[reaching] > reach * residuals[reaching]:
+            reaching -= 1
+        last, axis, removed = reaching, job.axes + i * order, 0
+        while last + 1 < job.count and values[i] - values[last + 1] < reach * residuals[i]:
+            last += 1
+        for j in range(i + 1, last + 1):
             other = job.axes + j * order
             overlap = _inner_product(axis, other, order)
             if fabs(overlap) > DBL_EPSILON:
