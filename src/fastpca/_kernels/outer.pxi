@@ -52,7 +52,10 @@ cdef inline void _add_rows_of_tile(
     cdef Py_ssize_t r, c
     for r in range(rows):
         for c in range(cols):
-            out[r * step + c] = (0 if blank else out[r * step + c]) + gain * sums[r * width + c]
+            if blank:
+                out[r * step + c] = gain * sums[r * width + c]
+            else:
+                out[r * step + c] += gain * sums[r * width + c]
 
 
 cdef inline void _add_tile(
