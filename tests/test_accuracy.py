@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_less
 import fastpca
 import oracle
 from fastpca import PCA
-from fastpca._core.scatter import dense_gram, dense_tally, single_product_error
+from fastpca._core.scatter import dense_gram, dense_tally, lumpy_errors, single_product_error
 from routes import FITS, MODELS, both_precisions, every_fit, every_route, solve
 
 # Each gives a table from its shape, the decades that it may span, and a generator.
@@ -206,6 +206,7 @@ FEW_VALUES = {
     "flags": lambda n, d, rng: rng.random((n, d)) < rng.uniform(0.01, 0.5, d),
     "rare spikes": lambda n, d, rng: 0.1 * rng.integers(0, 2, (n, d)) + 300 * (rng.random((n, d)) < 0.005),
     "repeated rows": lambda n, d, rng: np.resize(rng.standard_normal((4, d)), (n, d)),
+    "an outlier": lambda n, d, rng: 0.002 * rng.integers(0, 2, (n, d)) * rng.uniform(0.1, 1, d),
     "sorted levels": lambda n, d, rng: np.sort(rng.integers(0, 3, (n, d)), axis=0) * rng.uniform(1, 2, d) + 100,
 }
 
@@ -220,12 +221,31 @@ def test_the_estimate_bounds_float32_products(kind, n, d, rng):
     X = FEW_VALUES[kind](n, d, rng).astype("f4")
     X[0] += 1  # no column is constant
     rows = oracle.centred(X)
+
+    def estimates(errors):
+        errors = np.maximum(errors, single_product_error(n))
+        return np.sqrt(np.outer(errors, errors))
+
     tally = dense_tally(X, None, allow_single=True)
     assert tally.product_error == single_product_error(n)
-    assert_array_less(relative_errors(tally.covariance(1, False), rows.T @ rows), tally.product_error)
+    assert_array_less(relative_errors(tally.covariance(1, False), rows.T @ rows), estimates(tally.column_errors))
     wide = np.ascontiguousarray(rows.T, "f4")
     exact = wide.astype("f8") @ wide.astype("f8").T
-    assert_array_less(relative_errors(dense_gram(wide, None, True), exact), single_product_error(n))
+    found = dense_gram(wide, None, lumps := np.zeros(d))
+    assert_array_less(relative_errors(found, exact), estimates(lumpy_errors(found.diagonal(), lumps)))
+
+
+@pytest.mark.parametrize("size", [1000, 3000, 6000])
+@pytest.mark.parametrize(
+    ("n", "d", "layout"), [(100_000, 20, "C"), (100_000, 20, "F"), (300_000, 8, "C"), (100_000, 100, "C")]
+)
+def test_an_outlier_swallows_no_rows_of_a_float32_block(n, d, layout, size, rng):
+    X = rng.choice(np.float32([-1, 1]), (n, d))
+    X[1280] *= size
+    for table in np.asarray(X, order=layout), np.asarray(X.T, order=layout):
+        rows = oracle.centred(table)
+        expected = np.linalg.eigvalsh(rows.T @ rows if len(table) == n else rows @ rows.T)[:-4:-1] / (len(table) - 1)
+        assert_allclose(fastpca.PCA(3).fit(table).explained_variance_, expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["two levels", "flags", "rare spikes"])

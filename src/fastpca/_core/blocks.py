@@ -59,9 +59,9 @@ def scatter_times(block: Block, centering: Centering, axes: np.ndarray, weights:
     return products.scatter_times(block, centering, axes, weights)
 
 
-def gram(block: Block, centering: Centering, single: bool = False) -> np.ndarray:
-    """The upper triangle of C @ C.T."""
-    return block.gram(centering) if isinstance(block, SparseRows) else dense_gram(block, centering, single)
+def gram(block: Block, centering: Centering, lumps: np.ndarray | None = None) -> np.ndarray:
+    """The upper triangle of C @ C.T; see `dense_gram`."""
+    return block.gram(centering) if isinstance(block, SparseRows) else dense_gram(block, centering, lumps)
 
 
 def check_values(block: Block, name: str = "X") -> None:

@@ -4,4 +4,5 @@ from fastpca._core.tally cimport Tally
 
 
 cpdef Tally dense_tally(block, cnp.ndarray weights, bint diagonal=*, bint allow_single=*)
-cpdef double single_product_error(Py_ssize_t depth) noexcept
+cpdef double single_product_error(double depth) noexcept
+cpdef cnp.ndarray lumpy_errors(cnp.ndarray squares, cnp.ndarray lumps)

@@ -11,7 +11,7 @@ from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 
 from fastpca._core.dispatch cimport double_kernels, run, single_kernels, spread, task_count
-from fastpca._core.tables cimport centering_of, column_in, doubles, is_single, new_array, table_of
+from fastpca._core.tables cimport centering_of, column_in, doubles, is_single, new_array, new_vector, table_of
 from fastpca._core.tally cimport Tally, new_tally
 from fastpca._kernels.interface cimport OK, DenseKernels, GramJob, Moments, ScatterJob, Span, no_weights, share
 
@@ -32,14 +32,25 @@ cdef inline double _nanoseconds(Py_ssize_t depth, Py_ssize_t order, bint diagona
     return depth * (order + 4.0) * (20 if diagonal else order + 20) / 50
 
 
-cpdef double single_product_error(Py_ssize_t depth) noexcept:
+cpdef double single_product_error(double depth) noexcept:
     """Error of a sum of `depth` float32 products, relative to sqrt(S_ii * S_jj).
 
     A block errs by up to 128 eps on data with few distinct values. Dithering makes blocks independent, except for
     a small bias from terms too small to register. tests/test_accuracy.py checks this on such data.
     """
-    cdef double blocks = max(<double>depth / BLOCK_ROWS, 1.0)
+    cdef double blocks = max(depth / BLOCK_ROWS, 1.0)
     return FLT_EPSILON * (0.5 + 64 / sqrt(blocks) + 160 / blocks)
+
+
+cpdef cnp.ndarray lumpy_errors(cnp.ndarray squares, cnp.ndarray lumps):
+    """The same for each column, whose sum of `squares` may come from few blocks; see `add_lumps` in outer.pxi."""
+    cdef Py_ssize_t c, d = len(lumps)
+    cdef cnp.ndarray errors = new_vector(d)
+    cdef double total, lump
+    for c in range(d):
+        total, lump = (<double*>cnp.PyArray_GETPTR1(squares, c))[0], doubles(lumps)[c]
+        doubles(errors)[c] = single_product_error(BLOCK_ROWS * total * (total / lump)) if lump > 0 else 0
+    return errors
 
 
 cdef struct Layout:
@@ -94,15 +105,33 @@ cdef Py_ssize_t _locate(const Layout* layout, Py_ssize_t task, Span* summed, Spa
 cdef int _scatter_task(void* argument, Py_ssize_t task) noexcept nogil:
     cdef const ScatterPlan* plan = <ScatterPlan*>argument
     cdef ScatterJob job = plan.job
-    job.moments = plan.parts[_locate(&plan.layout, task, &job.rows, &job.left, &job.right)]
+    cdef Py_ssize_t part = _locate(&plan.layout, task, &job.rows, &job.left, &job.right)
+    job.moments, job.lumps = plan.parts[part], job.lumps + part * job.table.cols
     return run(plan.layout.kernels.scatter, &job)
 
 
 cdef int _gram_task(void* argument, Py_ssize_t task) noexcept nogil:
     cdef const GramPlan* plan = <GramPlan*>argument
     cdef GramJob job = plan.job
-    job.gram += _locate(&plan.layout, task, &job.cols, &job.left, &job.right) * job.table.rows * job.table.rows
+    cdef Py_ssize_t n = job.table.rows, part = _locate(&plan.layout, task, &job.cols, &job.left, &job.right)
+    job.gram, job.lumps = job.gram + part * n * n, job.lumps + part * n
     return run(plan.layout.kernels.gram, &job)
+
+
+cdef cnp.ndarray _new_lumps(const Layout* layout, bint single, double** place):
+    cdef cnp.npy_intp[2] shape = [layout.parts, layout.order]
+    cdef cnp.ndarray lumps = new_array(2, shape, False, True) if single else None
+    place[0] = doubles(lumps) if single else NULL
+    return lumps
+
+
+cdef cnp.ndarray _sum_of_parts(cnp.ndarray parts):
+    """In place, in the first."""
+    cdef Py_ssize_t part, i, size = cnp.PyArray_STRIDE(parts, 0) // sizeof(double)
+    for part in range(1, len(parts)):
+        for i in range(size):
+            doubles(parts)[i] += doubles(parts)[part * size + i]
+    return parts[0]
 
 
 cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
@@ -115,7 +144,7 @@ cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
         raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows")
     plan.layout = _lay_out(n, d, diagonal, single)
     cdef Tally tally
-    tallies = []
+    lumps, tallies = _new_lumps(&plan.layout, single, &plan.job.lumps), []
     for i in range(plan.layout.parts):
         tally = new_tally(d, diagonal)
         plan.parts[i] = tally.moments
@@ -125,6 +154,8 @@ cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
     tally = tallies[0]
     for i in range(1, plan.layout.parts):
         tally.merge(tallies[i])
+    if single:
+        tally.column_errors = lumpy_errors(tally.squares(), _sum_of_parts(lumps))
     return tally
 
 
@@ -152,15 +183,21 @@ cdef Py_ssize_t _effective_rows(cnp.ndarray weights, Tally tally) except -1:
     return <Py_ssize_t>(tally.moments.weight[0] / <double>weights.max())
 
 
-def dense_gram(block, tuple centering, bint single=False):
-    """C @ C.T for the centred block, in float64; only its upper triangle is meaningful."""
+def dense_gram(block, tuple centering, cnp.ndarray lumps=None):
+    """C @ C.T for the centred block, in float64; only its upper triangle is meaningful.
+
+    With `lumps`, which is added to for `lumpy_errors`, the products are taken in float32.
+    """
+    cdef bint single = lumps is not None
     cdef GramPlan plan
     plan.job.table, plan.job.centering = table_of(block), centering_of(centering)
     plan.layout = _lay_out(plan.job.table.cols, plan.job.table.rows, False, single)
     cdef cnp.npy_intp[3] shape = [plan.layout.parts, plan.layout.order, plan.layout.order]
     sums = new_array(3, shape, False, True)
-    plan.job.gram = doubles(sums)
+    plan.job.gram, parts_lumps = doubles(sums), _new_lumps(&plan.layout, single, &plan.job.lumps)
     spread(_gram_task, &plan, plan.layout.tasks, plan.layout.nanoseconds)
+    if single:
+        lumps += _sum_of_parts(parts_lumps)
     return sums[0] if plan.layout.parts == 1 else sums.sum(axis=0)
 
 

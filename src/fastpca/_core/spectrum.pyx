@@ -31,13 +31,25 @@ cdef inline double _column_variance(const double* axis, Scaling scaling) noexcep
     return total
 
 
+cdef inline double _lumpy_error(const double* axis, Scaling scaling) noexcept:
+    """What `column_errors` add to the error along `axis`, or to that of the total if it is NULL."""
+    if scaling.tally.column_errors is None:
+        return 0
+    cdef Py_ssize_t c
+    cdef double excess, total = 0
+    for c in range(scaling.tally.moments.d):
+        excess = max(doubles(scaling.tally.column_errors)[c] - scaling.tally.product_error, 0.0)
+        total += excess * scaling.units.variance[c] * (1 if axis == NULL else axis[c] * axis[c])
+    return total
+
+
 cpdef bint rest_is_resolved(Scaling scaling, cnp.ndarray values, Py_ssize_t kept, double product_error) except -1:
     """Whether the total minus the first `kept` values leaves enough digits for the noise variance."""
     cdef Py_ssize_t i
     cdef double rest = scaling.total
     for i in range(kept):
         rest -= doubles(values)[i]
-    return product_error * scaling.total <= promised_tolerance(scaling.units.eps) * rest
+    return product_error * scaling.total + _lumpy_error(NULL, scaling) <= promised_tolerance(scaling.units.eps) * rest
 
 
 cpdef Py_ssize_t first_unresolved(
@@ -53,7 +65,7 @@ cpdef Py_ssize_t first_unresolved(
         axis = doubles(axes) + i * d
         along = _column_variance(axis, scaling)
         first_along = along if i == 0 else first_along
-        estimate = margin * (scaling.tally.product_error * along + error)
+        estimate = margin * (scaling.tally.product_error * along + _lumpy_error(axis, scaling) + error)
         if estimate <= promised_tolerance(eps) * found[i]:
             continue
         if found[i] + estimate <= solvers.noise_variance(axis, &scaling.units, d, 0):

@@ -7,6 +7,7 @@ cdef class Tally:
     cdef readonly cnp.ndarray data
     cdef Moments moments
     cdef public double product_error
+    cdef readonly cnp.ndarray column_errors
     cdef cnp.ndarray carry
     cdef int deferred
 
@@ -14,6 +15,7 @@ cdef class Tally:
     cdef _merge(self, Tally other, double halflives, bint defer)
     cdef _become(self, Tally other)
     cpdef Tally whole(self)
+    cdef cnp.ndarray squares(self)
     cdef cnp.ndarray _new_matrix(self, bint single, bint last_use)
 
 

@@ -7,6 +7,7 @@ from fastpca._core.tables import Centering
 class Tally:
     data: np.ndarray
     product_error: float
+    column_errors: np.ndarray | None
     d: int
     weight: float
     anchor: np.ndarray

@@ -8,7 +8,7 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport exp2, sqrt
 
 from fastpca._core.dispatch cimport call, solvers
-from fastpca._core.tables cimport doubles, new_array, new_matrix
+from fastpca._core.tables cimport doubles, new_array, new_matrix, new_vector
 from fastpca._kernels.interface cimport (
     OK, PLAIN_MERGES, PRODUCT_ULPS, MatrixJob, MergeJob, carry_size, enough_rows, faded_share, fading_divisor,
     moments_at, moments_size,
@@ -38,10 +38,11 @@ cdef int _write(const Moments* moments, const Units* units, bint correlation, cn
     return call(solvers.write_matrix, &job, 0.4 * moments.d * moments.d)
 
 
-def _restore(Py_ssize_t d, bint diagonal, data, double product_error, carry=None, int deferred=0):
+def _restore(Py_ssize_t d, bint diagonal, data, double product_error, column_errors, carry, int deferred):
     cdef Tally tally = new_tally(d, diagonal)
     tally.data[:] = data
     tally.product_error = product_error
+    tally.column_errors = None if column_errors is None else np.array(column_errors, np.float64)
     tally.carry, tally.deferred = None if carry is None else np.array(carry, np.float64), deferred
     return tally
 
@@ -65,8 +66,9 @@ def unbiased_fading_divisor(double weight, double squared_weights):
 cdef class Tally:
     """Weight, two-part mean and scatter in one float64 array; see `Moments` in interface.pxd.
 
-    `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj). A long chain of merges gets a
-    `carry` (see merge.pxi), which stops that from growing.
+    `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj). After float32 products, some
+    columns may have larger `column_errors`. A long chain of merges gets a `carry` (see merge.pxi), which stops the
+    error from growing.
     """
 
     @staticmethod
@@ -80,10 +82,23 @@ cdef class Tally:
         cdef Tally clean = self.copy()
         if not self.moments.diagonal:
             clean.scatter[:] = np.triu(self.scatter)  # below it is memory that was never written
-        return _restore, (self.d, self.moments.diagonal, clean.data, self.product_error, self.carry, self.deferred)
+        return _restore, clean._fields()
 
     def copy(self):
-        return _restore(self.moments.d, self.moments.diagonal, self.data, self.product_error, self.carry, self.deferred)
+        return _restore(*self._fields())
+
+    def _fields(self):
+        return (
+            self.d, self.moments.diagonal, self.data, self.product_error, self.column_errors, self.carry, self.deferred
+        )
+
+    cdef cnp.ndarray squares(self):
+        """Each column's sum of squares, without its scale."""
+        cdef Py_ssize_t c, d = self.moments.d, step = 1 if self.moments.diagonal else d + 1
+        cdef cnp.ndarray squares = new_vector(d)
+        for c in range(d):
+            doubles(squares)[c] = self.moments.scatter[c * step] / (self.moments.scale[c] * self.moments.scale[c])
+        return squares
 
     cpdef Tally whole(self):
         """This tally, or if it has a carry, a copy with that added to the scatter."""
@@ -96,13 +111,15 @@ cdef class Tally:
 
     cdef _become(self, Tally other):
         self.data, self.moments, self.product_error = other.data, other.moments, other.product_error
-        self.carry, self.deferred = other.carry, other.deferred
+        self.column_errors, self.carry, self.deferred = other.column_errors, other.carry, other.deferred
 
     def take(self, columns):
         """A copy with the columns in this order."""
         cdef Tally other = self.copy()
         for part in ("anchor", "remainder", "scale", "rounded"):
             getattr(other, part)[:] = getattr(self, part)[columns]
+        if self.column_errors is not None:
+            other.column_errors = self.column_errors[columns]
         for matrix in [other.scatter] + ([] if other.carry is None else [other.carry[1:].reshape(self.d, self.d)]):
             matrix[:] = (np.triu(matrix) + np.triu(matrix, 1).T)[np.ix_(columns, columns)]
         return other
@@ -175,6 +192,9 @@ cdef class Tally:
         if target is not self:
             self._become(target)
         self.carry, self.deferred = carry, 0 if carry is None or job.fold else self.deferred + 1
+        if other.column_errors is not None:
+            own = 0 if self.column_errors is None else self.column_errors
+            self.column_errors = np.maximum(other.column_errors, own)
         if other.moments.weight[0] > 0:
             self.product_error = max(self.product_error * job.decay, other.product_error)
             if carry is None:

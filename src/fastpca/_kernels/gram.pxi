@@ -13,6 +13,7 @@ cdef int gram(GramJob* job, Arena* arena) noexcept nogil:
     cdef Panel right = left
     if not block.triangle:
         right = strip_panel(take_reals(arena, strip_panel_size(depth, block.cols)), depth, block.cols, True)
+    cdef double* before = take_doubles(arena, block.rows)
     if exhausted(arena):
         return NEEDS_WORKSPACE
 
@@ -30,6 +31,8 @@ cdef int gram(GramJob* job, Arena* arena) noexcept nogil:
         if not block.triangle:
             pack(&job.table, job.right, cols, frame, right)
         ahead = look_ahead(&job.table, job.right, following, outer_steps(&block, cols.count))
+        note_diagonal(&block, before)
         add_outer_products(&left, &right, cols.count, 1 / (<double>factor * factor), &block, &ahead)
+        add_lumps(&block, before, NULL, depth, job.lumps + job.left.start)
         cols = following
     return OK

@@ -97,6 +97,7 @@ cdef struct ScatterJob:
     Span rows
     Span left, right  # the block of the scatter to fill; equal for one on the diagonal
     Moments moments
+    double* lumps  # for the float32 kernel; see `add_lumps`
 
 cdef struct GramJob:
     Table table
@@ -104,6 +105,7 @@ cdef struct GramJob:
     Span cols
     Span left, right
     double* gram  # rows x rows, added to for j >= i
+    double* lumps
 
 # out[rows, cols] = centred left[rows, terms] @ centred right[terms, cols]
 cdef struct ProductJob:

@@ -27,6 +27,31 @@ cdef inline real dither(Py_ssize_t block_number) noexcept nogil:
     return <real>(1 + (<uint32_t>(block_number * 2654435769U) >> 9) / 8388608.0) if SINGLE else 1
 
 
+cdef inline void note_diagonal(const Block* block, double* before) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(block.rows if SINGLE and block.triangle else 0):
+        before[i] = 0
+        if not block.blank:
+            before[i] = block.data[i * (block.row_step + 1)]
+
+
+cdef inline void add_lumps(
+    const Block* block, const double* before, const real* scale, Py_ssize_t depth, double* lumps
+) noexcept nogil:
+    """Add the square of what each diagonal entry has gained from one block of float32 products, without its `scale`.
+
+    A column's squared total over this sum is how many blocks its errors average over: few, if it has an outlier.
+    """
+    cdef Py_ssize_t i
+    cdef double gained, factor, share = <double>OUTER_DEPTH / max(depth, <Py_ssize_t>OUTER_DEPTH)
+    for i in range(block.rows if SINGLE and block.triangle else 0):
+        gained = block.data[i * (block.row_step + 1)] - before[i]
+        if scale != NULL:
+            factor = scale[i]
+            gained /= factor * factor
+        lumps[i] += gained * gained * share
+
+
 cdef inline void _store_tile(int vectors, const Operands* at, Ahead* ahead, real* out) noexcept nogil:
     cdef vec sums[TILE_VECTORS]
     cdef int r, v

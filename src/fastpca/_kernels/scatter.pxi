@@ -227,6 +227,7 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
         if recenter:
             centered_weight = state.weight
         gain = 1 / (<double>factor * factor)
+        note_diagonal(&state.block, state.sides[0].factors)
         if state.diagonal:
             _add_squares(&state.sides[0], rows.count, gain, state.block.data)
         elif way == BY_TURNS:
@@ -238,6 +239,7 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
             ahead = look_ahead(&job.table, following, job.right, outer_steps(&state.block, rows.count))
             add_outer_products(&state.sides[0].panel, &_right(&state).panel, rows.count, gain, &state.block, &ahead)
             state.block.blank = False
+        add_lumps(&state.block, state.sides[0].factors, state.sides[0].frame.scale, depth, job.lumps + job.left.start)
 
     if state.weight > 0:
         _add_sums_product(&state, -1)

@@ -24,7 +24,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport sqrt
 
 from fastpca._core.eigen cimport eigenpairs
-from fastpca._core.scatter cimport single_product_error
+from fastpca._core.scatter cimport lumpy_errors, single_product_error
 from fastpca._core.spectrum cimport allowed_error, settle
 from fastpca._core.tables cimport doubles, new_array, new_matrix, new_vector
 from fastpca._core.tally cimport Scaling
@@ -49,7 +49,7 @@ cdef class _Rows:
     cdef cnp.ndarray roots
     cdef list chain, only_block
     cdef Py_ssize_t n, d
-    cdef double noise, most_noise, zero
+    cdef double noise, most_noise, zero, single_error
     cdef bint single
 
     def __cinit__(self, source, Scaling scaling):
@@ -76,7 +76,7 @@ cdef class _Rows:
         )
 
     cdef double product_error(self) noexcept:
-        return single_product_error(self.d) if self.single else ALIKE_ROWS * self.scaling.tally.product_error
+        return self.single_error if self.single else ALIKE_ROWS * self.scaling.tally.product_error
 
     cdef column_blocks(self):
         return self.only_block if self.only_block and not self.chain else self.rotated_blocks()
@@ -102,12 +102,14 @@ cdef class _Rows:
         return result
 
     cdef cnp.ndarray gram(self):
-        matrix = None
+        matrix, lumps = None, np.zeros(self.n) if self.single else None
         for _, block, centering in self.column_blocks():
             if matrix is None:
-                matrix = blocks.gram(block, centering, self.single)
+                matrix = blocks.gram(block, centering, lumps)
             else:
-                matrix += blocks.gram(block, centering, self.single)
+                matrix += blocks.gram(block, centering, lumps)
+        if self.single:
+            self.single_error = max(single_product_error(self.d), lumpy_errors(matrix.diagonal(), lumps).max())
         return finish_gram(matrix, None if self.chain else self.roots)
 
     cdef combine(self, cnp.ndarray mix, cnp.ndarray out):
