@@ -193,7 +193,7 @@ def test_eigh_of_graded_matrices(dtype, order, leading, method):
             assert_allclose(values.reshape(-1, top)[-1], exact[-top:], rtol=oracle.tolerance(dtype))
 
 
-def test_eigh_of_a_graded_matrix_of_an_order_that_lapack_usually_solves(rng):
+def test_eigh_of_a_large_graded_matrix(rng):
     rows = rng.standard_normal((900, 410)) * units(410, 10, rng)
     values, vectors = fastpca.eigh(rows.T @ rows)
     assert_allclose(values[::-1], oracle.singular_values(rows) ** 2, rtol=1e-9)

@@ -159,7 +159,8 @@ cdef Py_ssize_t _solve_by_sweeps(Solver* solver, Py_ssize_t kept, const Arena* a
     for i in range(order):
         solver.places[solver.ranks[i]] = i
     solver.bounds.low = diagonal[solver.places[order - 1]]
-    cdef double residual = sqrt(<double>order) * SOLVER_ULPS * DBL_EPSILON * max(diagonal[solver.places[0]], -solver.bounds.low)
+    cdef double largest = max(diagonal[solver.places[0]], -solver.bounds.low)
+    cdef double residual = sqrt(<double>order) * SOLVER_ULPS * DBL_EPSILON * largest
     while kept and solver.values[kept - 1] - diagonal[solver.places[kept]] < APART * residual:
         kept -= 1
     solver.replayed = 0
