@@ -4,6 +4,7 @@
 
 cdef enum:
     NARROW = 2 + (LANES > 2) + (LANES > 4)  # a table of no more columns is read one column at a time
+    NARROW_GATHERED = 10  # likewise, if its rows would have to be gathered one by one
     ROW_GROUP = 16  # rows read side by side, a strip at a time
     STAGE = 4 * STRIP * 4  # length of the lines held on the stack while they are transposed
 
@@ -175,8 +176,10 @@ cdef inline bint stored_by_rows(const Table* table) noexcept nogil:
 
 cdef inline bint read_by_rows(const Table* table) noexcept nogil:
     """Short lines are not worth following: a narrow table is read by columns, and a short one by rows."""
+    cdef Py_ssize_t most
     if stored_by_rows(table):
-        return table.cols > NARROW or table.rows < 4 * LANES
+        most = NARROW if table.col_stride == kind_size(table.kind) else NARROW_GATHERED
+        return table.cols > most or table.rows < 4 * LANES
     return table.columns == NULL and table.rows < LANES
 
 
