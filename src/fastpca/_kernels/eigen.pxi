@@ -32,9 +32,13 @@ cdef int read_symmetric(const Table* source, int triangle, double* matrix) noexc
                 prefetch_square(&table, j + LANES, i)
                 prefetch_square(&table, i, j + 2 * LANES)
                 prefetch_square(&out, i, j + 2 * LANES)
-                read_square(&table, j, i, below)
-                transpose_square(below)
                 read_square(&table, i, j, above)
+                if i == j:
+                    for r in range(LANES):
+                        below[r] = above[r]
+                else:
+                    read_square(&table, j, i, below)
+                transpose_square(below)
                 for r in range(LANES):
                     if triangle != BOTH:
                         above[r] = keep(~first_lanes(i + r - j), below[r] if triangle == LOWER else above[r])

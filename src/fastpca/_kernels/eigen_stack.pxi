@@ -18,6 +18,11 @@ cdef void write_eigenpairs(const EigenJob* problem, const Results* results, Py_s
     if results.axes == NULL:
         return
     cdef Table out = matrix_at(results.axes + item * order * count * (4 if single else 8), order, count, single)
+    if order <= TINY_ORDER:
+        for c in range(order):
+            for i in range(count):
+                put(<char*>out.data, c * count + i, problem.axes[(count - 1 - i) * order + c], single)
+        return
     cdef Table ascending = strided_table(problem.axes + (count - 1) * order, F64, count, order, -8 * order, 8)
     for first from 0 <= first < order by BAND_ROWS:
         for i from 0 <= i < count by LANES:

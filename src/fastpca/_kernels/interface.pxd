@@ -45,7 +45,7 @@ cdef enum Triangle:
 
 cdef enum:
     SOLVER_ULPS = 4  # error of an eigenvalue from a tridiagonal solver, in eps * the largest
-    LANE_ORDER = 20  # above this, a stack is solved faster one matrix at a time
+    LANE_ORDER = 48  # above this, a stack is solved faster one matrix at a time
     PRODUCT_ULPS = 32  # error of a float64 scatter entry, in eps * sqrt(S_ii * S_jj); reached on repeated rows
     FEW_VALUES_ULPS = 128  # added for a whole axis: equal terms round the same way all through a block of 256 rows
     PLAIN_MERGES = 256  # the roundings of this many add up to about PRODUCT_ULPS at worst; more need a carry

@@ -3,6 +3,7 @@
 cdef enum:
     BAND_ROWS = 64  # taken together, so that their mirror images are runs of several cache lines
     CACHED_ORDER = 128
+    TINY_ORDER = 4  # a square is then mostly padding
 
 
 cdef inline void prefetch_square(const Table* table, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
