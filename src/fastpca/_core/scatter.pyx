@@ -125,15 +125,6 @@ cdef cnp.ndarray _new_lumps(const Layout* layout, bint single, double** place):
     return lumps
 
 
-cdef cnp.ndarray _sum_of_parts(cnp.ndarray parts):
-    """In place, in the first."""
-    cdef Py_ssize_t part, i, size = cnp.PyArray_STRIDE(parts, 0) // sizeof(double)
-    for part in range(1, len(parts)):
-        for i in range(size):
-            doubles(parts)[i] += doubles(parts)[part * size + i]
-    return parts[0]
-
-
 cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
     """None if the moments are not finite."""
     cdef ScatterPlan plan
@@ -155,7 +146,7 @@ cdef Tally _try_tally(block, cnp.ndarray weights, bint diagonal, bint single):
     for i in range(1, plan.layout.parts):
         tally.merge(tallies[i])
     if single:
-        tally.column_errors = lumpy_errors(tally.squares(), _sum_of_parts(lumps))
+        tally.column_errors = lumpy_errors(tally.squares(), lumps.sum(axis=0))
     return tally
 
 
@@ -197,7 +188,7 @@ def dense_gram(block, tuple centering, cnp.ndarray lumps=None):
     plan.job.gram, parts_lumps = doubles(sums), _new_lumps(&plan.layout, single, &plan.job.lumps)
     spread(_gram_task, &plan, plan.layout.tasks, plan.layout.nanoseconds)
     if single:
-        lumps += _sum_of_parts(parts_lumps)
+        lumps += parts_lumps.sum(axis=0)
     return sums[0] if plan.layout.parts == 1 else sums.sum(axis=0)
 
 

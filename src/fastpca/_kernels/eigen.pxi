@@ -45,7 +45,7 @@ cdef int read_symmetric(const Table* source, int triangle, double* matrix) noexc
                     else:
                         gap = larger(gap, magnitude(above[r] - below[r]))
                         above[r] = choose(equal(above[r], below[r]), above[r], half * above[r] + half * below[r])
-                    flaws = flaws | ~greater(splat(INFINITY), magnitude(above[r]))
+                    flaws = flaws | ~are_finite(above[r])
                 write_mirrored(above, &out, i, j)
     if any_lane(flaws):
         return NOT_FINITE
