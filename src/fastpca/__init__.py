@@ -1,11 +1,11 @@
 """Principal component analysis that is fast and, with default settings, as accurate as an SVD."""
 
-from fastpca._config import show_config
-from fastpca._core.threads import get_num_threads, set_num_threads
-from fastpca._functions import correlation, covariance, eigh, eigvalsh, project, reconstruct
-from fastpca._many import batch_pca, local_pca, rolling_pca
-from fastpca._moments import Moments
-from fastpca._pca import PCA
+from fastpca._api.batched import batch_pca, local_pca, rolling_pca
+from fastpca._api.config import show_config
+from fastpca._api.functions import correlation, covariance, eigh, eigvalsh, project, reconstruct
+from fastpca._model.moments import Moments
+from fastpca._model.pca import PCA
+from fastpca._runtime.thread_limits import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 

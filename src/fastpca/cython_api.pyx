@@ -3,13 +3,30 @@
 from libc.math cimport isfinite
 from libc.string cimport memset
 
-cimport fastpca._kernels.interface as kernel
-from fastpca._core.dispatch cimport double_kernels, single_kernels, solvers
-from fastpca._core.products cimport plain_job
-from fastpca._kernels.interface cimport (
-    F32, F64, Arena, MatrixJob, ProductJob, ScatterJob, StackJob, Table, Units, enough_rows, kind_size, moments_at,
-    moments_size, no_weights, span, strided_table, take, transposed,
+cimport fastpca._kernels.abi.base as kernel
+from fastpca._linalg.products.native cimport plain_job
+from fastpca._kernels.abi.base cimport (
+    F32, F64, Arena, Table, kind_size, no_weights, span, strided_table, take, transposed,
 )
+from fastpca._kernels.abi.batched cimport StackJob
+from fastpca._kernels.abi.gemm cimport ProductJob
+from fastpca._kernels.abi.moments cimport MatrixJob, Units, enough_rows, moments_at, moments_size
+from fastpca._kernels.abi.syrk cimport ScatterJob
+from fastpca._kernels.abi.eigen cimport AUTO, BOTH
+from fastpca._kernels.abi.batched cimport BatchedKernels
+from fastpca._kernels.abi.gemm cimport GemmKernels
+from fastpca._kernels.abi.moments cimport MomentsKernels
+from fastpca._kernels.abi.syrk cimport SyrkKernels
+from fastpca._runtime.native cimport kernel_table
+
+cdef const BatchedKernels* batched_kernels = <BatchedKernels*>kernel_table("batched", False)
+cdef const GemmKernels* gemm_kernels[2]  # float64, then float32
+gemm_kernels[0] = <GemmKernels*>kernel_table("gemm", False)
+gemm_kernels[1] = <GemmKernels*>kernel_table("gemm", True)
+cdef const MomentsKernels* moments_kernels = <MomentsKernels*>kernel_table("moments", False)
+cdef const SyrkKernels* syrk_kernels[2]  # float64, then float32
+syrk_kernels[0] = <SyrkKernels*>kernel_table("syrk", False)
+syrk_kernels[1] = <SyrkKernels*>kernel_table("syrk", True)
 
 cdef enum:
     LARGEST_ORDER = 1 << 26  # keeps a multiple of d * d far from overflow
@@ -52,7 +69,7 @@ cdef int _scatter(ScatterJob* job, Table x, const void* weights, Arena* arena) n
     job.left = job.right = span(0, x.cols)
     job.weights.data, job.weights.stride, job.weights.kind = <const char*>weights, kind_size(x.kind), x.kind
     job.moments = moments_at(<double*>take(arena, moments_size(x.cols, False) * sizeof(double)), x.cols, False)
-    return double_kernels.scatter(job, arena)
+    return syrk_kernels[False].scatter(job, arena)
 
 
 cdef int _covariance(Table x, const void* weights, double ddof, double* mean, void* out, Arena arena) noexcept nogil:
@@ -68,20 +85,20 @@ cdef int _covariance(Table x, const void* weights, double ddof, double* mean, vo
         return TOO_FEW_ROWS
     cdef Py_ssize_t c
     for c in range(x.cols if mean != NULL else 0):
-        mean[c] = job.moments.anchor[c] + job.moments.remainder[c]
+        mean[c] = job.moments.mean_hi[c] + job.moments.mean_lo[c]
     cdef Units units
     units.center, units.divisor, units.factor = True, job.moments.weight[0] - ddof, NULL
     cdef MatrixJob matrix = MatrixJob(&job.moments, &units, False, <char*>out, x.kind == F32)
-    return _public(solvers.write_matrix(&matrix, &arena))
+    return _public(moments_kernels.write_matrix(&matrix, &arena))
 
 
 cdef int _solve(Table a, Py_ssize_t k, void* values, void* vectors, Arena* arena) noexcept nogil:
     cdef StackJob job
     memset(&job, 0, sizeof(job))
     job.stack.item, job.stack.ndim, job.items, job.count = a, 1, span(0, 1), k
-    job.method, job.triangle = kernel.AUTO, kernel.BOTH
+    job.method, job.triangle = AUTO, BOTH
     job.results.single, job.results.values, job.results.axes = a.kind == F32, <char*>values, <char*>vectors
-    return solvers.eigen_stack(&job, arena)
+    return batched_kernels.eigen_stack(&job, arena)
 
 
 cdef int _eigh(Table a, Py_ssize_t k, void* values, void* vectors, Arena arena) noexcept nogil:
@@ -101,11 +118,11 @@ cdef int _multiply(Table x, Table components, const double* mean, Table z, bint 
         return kernel.OK
     if projects:
         job = plain_job(x, transposed(components), <char*>z.data, z.row_stride)
-        job.left_centering.anchor = mean
+        job.left_centering.mean_hi = mean
     else:
         job = plain_job(z, components, <char*>x.data, x.row_stride)
-        job.restore.anchor = mean
-    return (single_kernels if x.kind == F32 else double_kernels).product(&job, arena)
+        job.restore.mean_hi = mean
+    return gemm_kernels[x.kind == F32].product(&job, arena)
 
 
 cdef int _affine(

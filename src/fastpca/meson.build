@@ -1,8 +1,22 @@
 subdir('_kernels')
-subdir('_core')
-subdir('_solvers')
 
-py.extension_module('cython_api', 'cython_api.pyx', install: true, subdir: 'fastpca')
+numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+native_args = ['-isystem', numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION']
+# A string instruction that copies a job takes a tenth of the time of the shortest calls.
+native_args += meson.get_compiler('c').get_supported_arguments('-mstringop-strategy=libcall')
+
+# Each of these folders has one extension, `native`.
+subdir('_runtime')
+subdir('_linalg/products')
+subdir('_linalg/moments')
+subdir('_linalg/eigen')
+subdir('_linalg/batched')
+subdir('_linalg/sparse')
+subdir('_accuracy')
+subdir('_solvers')
+subdir('_model')
+
+py.extension_module('cython_api', 'cython_api.pyx', c_args: native_args, install: true, subdir: 'fastpca')
 
 # The package is this folder, less its build inputs and leftovers. Meson has no patterns of its own.
 find_unshipped = '''

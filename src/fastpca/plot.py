@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastpca._extras import import_extra
-from fastpca._pca import PCA
-from fastpca._summary import percent
+from fastpca._model.pca import PCA
+from fastpca._model.summary import percent
+from fastpca._runtime.extras import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from fastpca import _diagnostics, _pca
-from fastpca._core.convert import has_masked_rows
-from fastpca._extras import import_extra
-from fastpca._fitted import Fitted
+from fastpca._model import diagnostics, pca
+from fastpca._model.fitted import Fitted
+from fastpca._model.variants import changed, fix_null_axes, floored, inverted, without_axes
+from fastpca._runtime.convert import has_masked_rows
+from fastpca._runtime.extras import import_extra
 from fastpca._sources import Source, as_source
-from fastpca._variants import changed, fix_null_axes, floored, inverted, without_axes
 
 import_extra("sklearn", "sklearn")
 
@@ -43,12 +43,12 @@ def _text_names(names: tuple[Any, ...] | None) -> tuple[str, ...] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def _floored_likelihood(fitted: Fitted) -> _diagnostics.Scorer:
-    return _diagnostics.log_likelihood(floored(fitted))
+def _floored_likelihood(fitted: Fitted) -> diagnostics.Scorer:
+    return diagnostics.log_likelihood(floored(fitted))
 
 
 def _result(name: str) -> Any:
-    return property(lambda self: getattr(self.model_, name), doc=vars(_pca.PCA)[name].__doc__)
+    return property(lambda self: getattr(self.model_, name), doc=vars(pca.PCA)[name].__doc__)
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -70,7 +70,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_samples_ = _result("n_samples_")
     _n_features_out = _result("n_components_")
 
-    _model: _pca.PCA | None = None
+    _model: pca.PCA | None = None
     _names: tuple[Any, ...] | None = None
     _keeps_none = False
 
@@ -114,7 +114,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return other
 
     @property
-    def model_(self) -> _pca.PCA:
+    def model_(self) -> pca.PCA:
         """The `fastpca.PCA` inside, for `summary`, `save` and the diagnostics."""
         model = self._model
         if model is None:
@@ -128,7 +128,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: {error}") from error
         return model
 
-    def _finish(self, model: _pca.PCA) -> None:
+    def _finish(self, model: pca.PCA) -> None:
         fitted = model._fitted or model._solve()
         if self._keeps_none:
             model._fitted = without_axes(fitted)
@@ -151,7 +151,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"components_ must keep its shape {fitted.components.shape}, not {components.shape}")
         self.model_._fitted = changed(fitted, components=components)
 
-    def _configure(self, model: _pca.PCA) -> bool:
+    def _configure(self, model: pca.PCA) -> bool:
         """Returns whether no component is wanted. The model cannot be asked for that, so `_finish` drops its one."""
         if self.svd_solver not in _SVD_SOLVERS:
             raise ValueError(f"svd_solver must be one of {_SVD_SOLVERS}, not {self.svd_solver!r}")
@@ -182,7 +182,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return table
 
     def _fit(self, X: Any, sample_weight: ArrayLike | None) -> np.ndarray | Source:
-        model = _pca.PCA()
+        model = pca.PCA()
         none, table = self._configure(model), _table(X, sample_weight)
         self._model, self._keeps_none = model.fit(table, sample_weight=sample_weight), none
         self._finish(model)
@@ -201,7 +201,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add a batch of rows, exactly. The components are found when a result is next read."""
-        first, model = self._model is None, self._model or _pca.PCA()
+        first, model = self._model is None, self._model or pca.PCA()
         none = self._configure(model)
         table = _table(X, sample_weight) if first else self._known_columns(X, sample_weight)
         self._model, self._keeps_none = model.partial_fit(table, sample_weight=sample_weight), none
@@ -219,7 +219,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA. Zero variances are floored, so it is finite."""
-        return _diagnostics.score_rows(_floored_likelihood, self._numbers(), self._known_columns(X))
+        return diagnostics.score_rows(_floored_likelihood, self._numbers(), self._known_columns(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -231,4 +231,4 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance`, with zero variances floored."""
-        return _diagnostics.covariance(inverted(floored(self._numbers())))
+        return diagnostics.covariance(inverted(floored(self._numbers())))

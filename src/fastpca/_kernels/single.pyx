@@ -1,3 +1,3 @@
 """The float32 kernels, built once for each instruction set."""
 
-include "dense.pxi"
+include "both_precisions.pxi"

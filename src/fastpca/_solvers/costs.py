@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from math import expm1, inf
 
-from fastpca._core.eigen import eigen_nanoseconds
-from fastpca._core.errors import memory_limit
+from fastpca._linalg.eigen.native import eigen_nanoseconds
+from fastpca._runtime.errors import memory_limit
 from fastpca._solvers.krylov import BLOCK_WIDTH
 from fastpca._sources import Source
 

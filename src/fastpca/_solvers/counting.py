@@ -6,10 +6,10 @@ from math import lgamma, log, pi
 
 import numpy as np
 
-from fastpca._core.spectrum import rest_is_resolved
-from fastpca._core.tally import Scaling
+from fastpca._accuracy.native import rest_is_resolved
+from fastpca._linalg.moments.native import Scaling
+from fastpca._solvers.native import Settings
 from fastpca._solvers.problem import Solution
-from fastpca._solvers.settings import Settings
 
 _SHARE_ULPS = 8  # of rounding allowed when a share is compared with its target
 _TIED = 1e-9
@@ -72,19 +72,19 @@ def kept_count(settings: Settings, values: np.ndarray, scaling: Scaling, most: i
     if type(rule) is float:
         return min(reaching_share(rule, values, scaling) or most, most)
     if rule == "mle":
-        return most_likely_count(values, scaling.tally.weight)
+        return most_likely_count(values, scaling.accumulator.weight)
     return most
 
 
 def must_be_resolved(settings: Settings, values: np.ndarray, scaling: Scaling, most: int, product_error: float) -> int:
     """How many variances: the kept ones, or all if the rest is too small to be found by subtraction."""
     if settings.n_components == "mle":
-        return scaling.tally.d
+        return scaling.accumulator.d
     kept = min(kept_count(settings, values, scaling, most), len(values))
-    return kept if rest_is_resolved(scaling, values, kept, product_error) else scaling.tally.d
+    return kept if rest_is_resolved(scaling, values, kept, product_error) else scaling.accumulator.d
 
 
-def conclude(
+def truncate(
     settings: Settings,
     scaling: Scaling,
     values: np.ndarray,

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastpca._core.eigen import eigenpairs
-from fastpca._core.spectrum import first_unresolved, rest_is_resolved, settle, settle_one_pass
-from fastpca._core.tally import Scaling
+from fastpca._accuracy.native import first_unresolved, rest_is_resolved, zero_noise, zero_one_pass_noise
+from fastpca._linalg.eigen.native import eigenpairs
+from fastpca._linalg.moments.native import Scaling
 from fastpca._solvers import svd
-from fastpca._solvers.counting import conclude, most_components, must_be_resolved
+from fastpca._solvers.counting import most_components, must_be_resolved, truncate
+from fastpca._solvers.native import Settings
 from fastpca._solvers.problem import EPS, Solution, scale_rows, scores_noise
 from fastpca._solvers.refinement import refine
-from fastpca._solvers.settings import Settings
 from fastpca._sources import Source
 
 _SHARED_SCORES_NOISE = 16 * EPS**2  # a second pass over correlated columns leaves up to an eighth of this
@@ -42,28 +42,28 @@ def _leading_pairs(
     if most < len(matrix) and type(settings.n_components) is int:
         values, axes, error = live_eigenpairs(scaling, matrix, most, may_refine)
         resolved = first_unresolved(scaling, values, axes, error, most) == most
-        if resolved and rest_is_resolved(scaling, values, most, scaling.tally.product_error):
+        if resolved and rest_is_resolved(scaling, values, most, scaling.accumulator.product_error):
             return values, axes, error
     return live_eigenpairs(scaling, matrix, len(matrix), may_refine)
 
 
 def solve_moments(scaling: Scaling, settings: Settings, rows: float) -> Solution:
     """With no second pass, what the matrix cannot tell from zero is zero."""
-    most = most_components(settings, rows, scaling.tally.d)
+    most = most_components(settings, rows, scaling.accumulator.d)
     values, axes, error = _leading_pairs(scaling, settings, most, may_refine=False)
     if rows < len(values) + 1:
         values[int(rows) - settings.center :] = 0
-    settle_one_pass(scaling, values, axes, error)
-    return conclude(settings, scaling, values, axes, most, "covariance", scaling.tally.d)
+    zero_one_pass_noise(scaling, values, axes, error)
+    return truncate(settings, scaling, values, axes, most, "covariance", scaling.accumulator.d)
 
 
 def solve(source: Source, settings: Settings, allow_single: bool = True) -> Solution:
     scaling = scale_rows(source, settings, False, allow_single)
     d = source.shape[1]
     rows = source.counted_rows()
-    most = most_components(settings, max(rows, scaling.tally.weight), d)
+    most = most_components(settings, max(rows, scaling.accumulator.weight), d)
     values, axes, error = _leading_pairs(scaling, settings, most, may_refine=True)
-    product_error = scaling.tally.product_error
+    product_error = scaling.accumulator.product_error
     # With few rows or constant columns, the last variances are zero without any doubt.
     possible = min(rows - settings.center, d - scaling.constant_count)
     checked = min(most, possible)
@@ -81,12 +81,12 @@ def solve(source: Source, settings: Settings, allow_single: bool = True) -> Solu
         product_error, error = scores_noise(d), 0.0
     if possible < len(values):
         values[possible:] = 0
-    settle(scaling, values, axes, product_error, error, _SHARED_SCORES_NOISE)
-    return conclude(settings, scaling, values, axes, most, "covariance", possible)
+    zero_noise(scaling, values, axes, product_error, error, _SHARED_SCORES_NOISE)
+    return truncate(settings, scaling, values, axes, most, "covariance", possible)
 
 
 def is_resolved(scaling: Scaling) -> bool:
     """Whether every variance is known to the promised tolerance, so that more rows may be added to the moments."""
-    live = scaling.tally.d - scaling.constant_count
-    values, axes, error = live_eigenpairs(scaling, scaling.matrix(), scaling.tally.d)
+    live = scaling.accumulator.d - scaling.constant_count
+    values, axes, error = live_eigenpairs(scaling, scaling.matrix(), scaling.accumulator.d)
     return first_unresolved(scaling, values, axes, error, live, one_pass=True) == live

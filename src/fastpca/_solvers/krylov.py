@@ -12,16 +12,15 @@ from math import acosh, log
 
 import numpy as np
 
-from fastpca._core import blocks
-from fastpca._core.distances import Metric, distances
-from fastpca._core.errors import check_memory
-from fastpca._core.spectrum import rest_is_resolved, settle, tolerance
-from fastpca._core.tally import Scaling
-from fastpca._core.widths import Widths
-from fastpca._solvers import lanczos, orthonormal
+from fastpca._accuracy.native import Widths, rest_is_resolved, tolerance, zero_noise
+from fastpca._linalg import blocks, orthonormal
+from fastpca._linalg.distances import Metric, distances
+from fastpca._linalg.moments.native import Scaling
+from fastpca._runtime.errors import check_memory
+from fastpca._solvers import lanczos
 from fastpca._solvers.counting import kept_count, most_components, reaching_share
+from fastpca._solvers.native import Settings
 from fastpca._solvers.problem import Solution, scores_noise
-from fastpca._solvers.settings import Settings
 from fastpca._sources import Source
 
 BLOCK_WIDTH = 8
@@ -65,29 +64,29 @@ class _Search:
             unchecked -= 1
             if space.size < space.room and (space.size < wanted + width or unchecked > 0):
                 continue
-            values, mixes, residuals = space.ritz(wanted + width)
-            if self._is_noise(values[0] * self.unit, space, mixes):
-                return np.zeros(wanted), space.vectors(mixes[:wanted])
+            values, combinations, residuals = space.ritz(wanted + width)
+            if self._is_noise(values[0] * self.unit, space, combinations):
+                return np.zeros(wanted), space.vectors(combinations[:wanted])
             count = int(np.count_nonzero(values[:wanted] >= values[0] * _RESOLVED_RANGE / self.tolerance))
             shortfall = float((residuals[:count] / values[:count]).max()) / self.tolerance
             if shortfall <= 1:
                 tied = values[width - 1 : count] >= (1 - _TIED) * values[: max(count - width + 1, 0)]
                 if tied[: count - width].any() and width < wanted and space.size < space.room:
                     return self.run(locked, wanted, min(4 * width, wanted))
-                return values[:count] * self.unit, space.vectors(mixes[:count])
+                return values[:count] * self.unit, space.vectors(combinations[:count])
             remaining = _passes_to_converge(values[count - 1], values[min(count + width, len(values)) - 1], shortfall)
             if remaining * width / BLOCK_WIDTH > self.budget or self.passes > 2 * self.budget:
                 raise _TooSlowError
             unchecked = int(min(remaining / 4, 4, log(shortfall) / 4))
 
-    def _is_noise(self, value: float, space: lanczos.Lanczos, mixes: np.ndarray) -> bool:
+    def _is_noise(self, value: float, space: lanczos.Lanczos, combinations: np.ndarray) -> bool:
         if self.widths.may_hide(value):
             raise _TooSlowError
         if value <= self.widths.rounding:
             return True
         if value > self.widths.most_noise:
             return False
-        if value > np.einsum("j,j", np.square(space.vectors(mixes[:1])[0]), self.noise):
+        if value > np.einsum("j,j", np.square(space.vectors(combinations[:1])[0]), self.noise):
             return False
         if value > 1e-6 * self.widths.least_variance:
             raise _TooSlowError  # the rounding of wide columns hides the variances of narrow ones
@@ -102,7 +101,7 @@ class _Search:
         return axes
 
     def rest_is_resolved(self, values: np.ndarray) -> bool:
-        return rest_is_resolved(self.scaling, values, len(values), self.scaling.tally.product_error)
+        return rest_is_resolved(self.scaling, values, len(values), self.scaling.accumulator.product_error)
 
     def rest(self, values: np.ndarray, axes: np.ndarray) -> float:
         if self.rest_is_resolved(values):
@@ -155,12 +154,12 @@ def _find(search: _Search, settings: Settings, most: int) -> tuple[np.ndarray, n
 def solve(source: Source, settings: Settings, scaling: Scaling, budget: float) -> Solution | None:
     """None if an exact route, which costs `budget` passes, should take over."""
     d = source.shape[1]
-    most = most_components(settings, max(source.counted_rows(), scaling.tally.weight), d)
+    most = most_components(settings, max(source.counted_rows(), scaling.accumulator.weight), d)
     search = _Search(source, scaling, budget)
     try:
         values, axes = _find(search, settings, most)
         values[source.counted_rows() - settings.center :] = 0
-        rank = settle(scaling, values, axes, scores_noise(d), 0)
+        rank = zero_noise(scaling, values, axes, scores_noise(d), 0)
         count = kept_count(settings, values, scaling, len(values))
         rest = search.rest(values[:count], axes[:count]) if rank >= count < d else 0.0
     except _TooSlowError:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastpca._core.eigen import eigenpairs
-from fastpca._core.products import multiply
-from fastpca._core.scatter import finish_gram
-from fastpca._solvers.orthonormal import mix_rows
+from fastpca._linalg.eigen.native import eigenpairs
+from fastpca._linalg.moments.native import finish_gram
+from fastpca._linalg.orthonormal import mix_rows
+from fastpca._linalg.products.native import multiply
 from fastpca._solvers.problem import EPS
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -99,14 +99,18 @@ class Lanczos:
     def ritz(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The largest Ritz values, their vectors' coefficients in the basis, and the norms of their residuals."""
         matrix = np.ascontiguousarray(self.projected[: self.size, : self.size])
-        values, mixes, _ = eigenpairs(matrix, min(count, self.size), 1.0)  # absolute accuracy is all it has
-        return values, mixes, _lengths(multiply(mixes[:, self.size - len(self.coupling) :], self.coupling))
+        values, combinations, _ = eigenpairs(matrix, min(count, self.size), 1.0)  # absolute accuracy is all it has
+        return (
+            values,
+            combinations,
+            _lengths(multiply(combinations[:, self.size - len(self.coupling) :], self.coupling)),
+        )
 
-    def vectors(self, mixes: np.ndarray) -> np.ndarray:
-        return multiply(mixes, self.rows[self.first : self.first + self.size])
+    def vectors(self, combinations: np.ndarray) -> np.ndarray:
+        return multiply(combinations, self.rows[self.first : self.first + self.size])
 
     def _restart(self) -> None:
-        values, mixes, _ = self.ritz((self.wanted + self.size) // 2 - len(self.block))
-        mix_rows(mixes, self.rows[self.first : self.first + self.size])
+        values, combinations, _ = self.ritz((self.wanted + self.size) // 2 - len(self.block))
+        mix_rows(combinations, self.rows[self.first : self.first + self.size])
         self.size, self.recent = len(values), 0
         self.projected[: self.size, : self.size] = np.diag(values)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastpca._core import blocks
-from fastpca._core.errors import raise_out_of_range
-from fastpca._core.tally import Scaling, Tally
+from fastpca._linalg import blocks
+from fastpca._linalg.moments.native import Accumulator, Scaling
+from fastpca._runtime.errors import raise_out_of_range
 
 if TYPE_CHECKING:
-    from fastpca._solvers.settings import Settings
+    from fastpca._solvers.native import Settings
     from fastpca._sources import Source
 
 EPS = float(np.finfo(np.float64).eps)
@@ -29,16 +29,16 @@ class Solution(NamedTuple):
     solver: str
 
 
-def tally_rows(source: Source, diagonal: bool = False, allow_single: bool = False) -> Tally:
-    task = partial(blocks.tally, diagonal=diagonal, allow_single=allow_single)
-    return source.reduce(task, Tally.merge, 1 if diagonal else source.shape[1] // 2)
+def accumulate_rows(source: Source, diagonal: bool = False, allow_single: bool = False) -> Accumulator:
+    task = partial(blocks.accumulate, diagonal=diagonal, allow_single=allow_single)
+    return source.reduce(task, Accumulator.merge, 1 if diagonal else source.shape[1] // 2)
 
 
 def scale_rows(source: Source, settings: Settings, diagonal: bool, allow_single: bool = False) -> Scaling:
-    tally = tally_rows(source, diagonal, allow_single)
-    divisor = tally.divisor(settings.ddof, source.weighted)
-    scaling = Scaling(tally, divisor, source.single, settings.center, settings.standardize)
-    if tally.weight * scaling.total > _LARGEST_SCATTER:
+    accumulator = accumulate_rows(source, diagonal, allow_single)
+    divisor = accumulator.divisor(settings.ddof, source.weighted)
+    scaling = Scaling(accumulator, divisor, source.single, settings.center, settings.standardize)
+    if accumulator.weight * scaling.total > _LARGEST_SCATTER:
         raise_out_of_range()
     return scaling
 

@@ -11,16 +11,16 @@ from functools import partial
 
 import numpy as np
 
-from fastpca._core import blocks
-from fastpca._core.eigen import jacobi_eigenpairs, rough_eigenpairs
-from fastpca._core.graded import JACOBI_ORDER, resolve_tail
-from fastpca._core.products import multiply
-from fastpca._core.spectrum import tolerance
-from fastpca._core.tally import Scaling, Tally
+from fastpca._accuracy.native import tolerance
+from fastpca._linalg import blocks
+from fastpca._linalg.eigen.graded import JACOBI_ORDER, resolve_tail
+from fastpca._linalg.eigen.native import jacobi_eigenpairs, rough_eigenpairs
+from fastpca._linalg.moments.native import Accumulator, Scaling
+from fastpca._linalg.products.native import multiply
 from fastpca._solvers.problem import EPS, scores_noise
 from fastpca._sources import Source
 
-Measured = tuple[Tally, np.ndarray | float]
+Measured = tuple[Accumulator, np.ndarray | float]
 
 _MOST_PASSES = 4
 _NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
@@ -33,10 +33,12 @@ def _measure(
 ) -> Measured:
     """The moments of the scores along `tail` and, with `cross`, their products with the columns."""
     scores = blocks.scores(block, centering, tail)
-    tally = blocks.tally(scores, weights)
+    accumulator = blocks.accumulate(scores, weights)
     if not cross:
-        return tally, 0.0
-    return tally, blocks.combine_rows(block, centering, (scores if weights is None else scores * weights[:, None]).T)
+        return accumulator, 0.0
+    return accumulator, blocks.combine_rows(
+        block, centering, (scores if weights is None else scores * weights[:, None]).T
+    )
 
 
 def _combine(first: Measured, second: Measured) -> Measured:
@@ -48,11 +50,13 @@ def _scores_covariance(
 ) -> np.ndarray:
     tail = axes[start:]
     task = partial(_measure, centering=scaling.centering, tail=tail, cross=start > 0)
-    tally, cross = source.reduce(task, _combine, len(tail), held=len(tail), drop_unweighted=True)
+    accumulator, cross = source.reduce(task, _combine, len(tail), held=len(tail), drop_unweighted=True)
     matrix = np.diag(values)
-    matrix[start:, start:] = tally.covariance(scaling.divisor, False)
+    matrix[start:, start:] = accumulator.covariance(scaling.divisor, False)
     if not scaling.center:
-        matrix[start:, start:] += np.outer(tally.anchor, tally.anchor) * (tally.weight / scaling.divisor)
+        matrix[start:, start:] += np.outer(accumulator.mean_hi, accumulator.mean_hi) * (
+            accumulator.weight / scaling.divisor
+        )
     if start:
         matrix[start:, :start] = multiply(np.asarray(cross), axes[:start].T) / scaling.divisor
         matrix[:start, start:] = matrix[start:, :start].T

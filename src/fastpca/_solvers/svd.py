@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from fastpca._core import blocks, lapack
-from fastpca._core.errors import check_memory
-from fastpca._core.spectrum import settle
-from fastpca._core.tally import Scaling
-from fastpca._solvers import orthonormal
-from fastpca._solvers.counting import conclude, most_components
+from fastpca._accuracy.native import zero_noise
+from fastpca._linalg import blocks, orthonormal
+from fastpca._linalg.eigen import lapack
+from fastpca._linalg.moments.native import Scaling
+from fastpca._runtime.errors import check_memory
+from fastpca._solvers.counting import most_components, truncate
+from fastpca._solvers.native import Settings
 from fastpca._solvers.problem import Solution, scores_noise
 from fastpca._solvers.refinement import refine
-from fastpca._solvers.settings import Settings
 from fastpca._sources import Source
 
 _QR_ELEMENTS = 1 << 17  # a block this size is factorised inside the cache
@@ -42,7 +42,7 @@ def _triangle(block: blocks.Block, weights: np.ndarray | None, centering: blocks
 
 def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     n, d = source.counted_rows(), source.shape[1]
-    most = most_components(settings, max(n, scaling.tally.weight), d)
+    most = most_components(settings, max(n, scaling.accumulator.weight), d)
     check_memory(48.0 * min(n, d) * d, f'solver="svd" on a table of shape {source.shape}')
     if n >= d:
         task = partial(_triangle, centering=scaling.centering)
@@ -64,5 +64,5 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
             values[possible:] = 0
         else:
             noise = _DOUBTFUL
-    settle(scaling, values, axes, noise, error)
-    return conclude(settings, scaling, values, axes, most, "svd", possible)
+    zero_noise(scaling, values, axes, noise, error)
+    return truncate(settings, scaling, values, axes, most, "svd", possible)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fastpca._core.tables import as_array, is_single
+from fastpca._runtime.native import as_array, is_single
 from fastpca._sources.base import Source, row_weights
 from fastpca._sources.dense import ArraySource, DiskSource, MaskedSource
-from fastpca._sources.frames import FrameSource
+from fastpca._sources.frames.source import FrameSource
 from fastpca._sources.names import column_names, positions_of
 from fastpca._sources.sparse import read_sparse
 from fastpca._sources.targets import is_on_disk

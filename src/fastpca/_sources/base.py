@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastpca._core.blocks import Block
-from fastpca._core.errors import BadValueError
-from fastpca._core.tables import Columns, as_array
+from fastpca._linalg.blocks import Block
+from fastpca._runtime.errors import BadValueError
+from fastpca._runtime.native import Columns, as_array
 from fastpca._sources.targets import writable
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class Source:
         if not self.progress:
             yield from ranges
             return
-        from fastpca._extras import import_extra
+        from fastpca._runtime.extras import import_extra
 
         with import_extra("tqdm.auto", "progress").tqdm(total=n, unit="row", unit_scale=True) as bar:
             for rows in ranges:

@@ -17,10 +17,10 @@ import numpy as np
 from dask.delayed import delayed
 from dask.utils import parse_bytes
 
-from fastpca._core.blocks import Block
-from fastpca._core.errors import BadValueError
-from fastpca._core.tables import as_array, is_single
-from fastpca._extras import import_extra
+from fastpca._linalg.blocks import Block
+from fastpca._runtime.errors import BadValueError
+from fastpca._runtime.extras import import_extra
+from fastpca._runtime.native import as_array, is_single
 from fastpca._sources import as_source
 from fastpca._sources.base import Source, row_weights
 from fastpca._sources.dense import check_table_shape

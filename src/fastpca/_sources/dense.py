@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastpca._core.blocks import Block
-from fastpca._core.tables import as_array, is_single
+from fastpca._linalg.blocks import Block
+from fastpca._runtime.native import as_array, is_single
 from fastpca._sources.base import Source
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastpca._core import entries
-from fastpca._core.blocks import Block
-from fastpca._core.sparse import SparseRows
+from fastpca._linalg.blocks import Block
+from fastpca._linalg.sparse import native as entries
+from fastpca._linalg.sparse.rows import SparseRows
 from fastpca._sources.base import ALL, ONE_BLOCK, Source
 from fastpca._sources.dense import check_table_shape
 
@@ -16,13 +16,13 @@ _TINY = 1 << 13  # elements; the dense kernels finish these in the time that spa
 _FEW_ROWS = 4  # as an array these take no more room than their moments
 
 
-def tidy_rows(matrix: Any, shape: tuple[int, int], name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def canonical_rows(matrix: Any, shape: tuple[int, int], name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Offsets, indices and values, with sorted and distinct indices. They are the input's own if it has such."""
     (n, d), form = shape, matrix.format
     if form == "csr":
         rows = entries.checked_compressed(matrix.indptr, matrix.indices, matrix.data, n, d, name)
     elif form == "csc":
-        rows = entries.transposed(
+        rows = entries.transpose_compressed(
             *entries.checked_compressed(matrix.indptr, matrix.indices, matrix.data, d, n, name), n
         )
     else:
@@ -33,7 +33,7 @@ def tidy_rows(matrix: Any, shape: tuple[int, int], name: str) -> tuple[np.ndarra
             entries.checked_lines(matrix.indptr, matrix.indices, blocks, n // height, d // width, name)
         matrix = matrix if form == "coo" else matrix.tocoo()
         rows = entries.from_coordinates(matrix.row, matrix.col, matrix.data, n, d, name)
-    if entries.is_tidy(rows[0], rows[1]):
+    if entries.is_canonical(rows[0], rows[1]):
         return rows
     from scipy.sparse import csr_array
 
@@ -46,11 +46,11 @@ def read_sparse(matrix: Any, name: str) -> np.ndarray | Source:
     """A source, or an array for one row or a tiny table."""
     shape = matrix.shape
     if len(shape) == 1:
-        return entries.to_dense(*tidy_rows(matrix, (1, shape[0]), name), shape[0])[0]
+        return entries.to_dense(*canonical_rows(matrix, (1, shape[0]), name), shape[0])[0]
     if len(shape) != 2:
         check_table_shape(shape, name)
     n, d = shape
-    offsets, indices, values = tidy_rows(matrix, shape, name)
+    offsets, indices, values = canonical_rows(matrix, shape, name)
     if n * d <= _TINY or n <= _FEW_ROWS:
         return entries.to_dense(offsets, indices, values, d)
     return SparseSource(SparseRows(offsets, indices, values, d))

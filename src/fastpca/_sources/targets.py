@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastpca._core.affine import check_out
-from fastpca._core.errors import check_memory
+from fastpca._linalg.products.native import check_out
+from fastpca._runtime.errors import check_memory
 
 Write = Callable[[slice, Callable[[np.ndarray], Any]], Any]
 

@@ -1,0 +1,1 @@
+"""The accuracy policy: whether a variance is resolved, and whether it is zero."""

@@ -1,0 +1,170 @@
+"""Arrays in, arrays out. Rows are samples, columns are features, and leading axes are a stack."""
+
+from __future__ import annotations
+
+from functools import partial
+from math import prod
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy import ndarray
+
+from fastpca._linalg import blocks
+from fastpca._linalg.batched.native import covariance_stack, solve
+from fastpca._linalg.products.native import Affine, apply_basis, as_mean, basis_map, check_out
+from fastpca._runtime.errors import BadValueError
+from fastpca._runtime.native import as_array, check_ddof
+from fastpca._solvers.native import small_covariance
+from fastpca._solvers.problem import accumulate_rows
+from fastpca._sources import Source, as_source, as_table_or_source, names_of, unframed
+from fastpca._sources.dense import check_table_shape
+from fastpca._sources.targets import is_on_disk
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from fastpca._linalg.batched.native import EighResult
+
+_LARGE_ITEM = 200_000_000  # multiply-adds in an item of a stack that is worth threads and float32 products
+
+
+def _stack_weights(sample_weight: Any, shape: tuple[int, ...]) -> np.ndarray:
+    weights = as_array(sample_weight, "sample_weight")
+    try:
+        if weights.ndim == 0 or weights.shape[-1] == shape[-1]:
+            return np.broadcast_to(weights, shape)
+    except ValueError:
+        pass
+    raise ValueError(f"sample_weight must have one entry for each row, shape {shape}, not {weights.shape}")
+
+
+def _of_source(source: Source, ddof: float, normalised: bool) -> np.ndarray:
+    accumulator = accumulate_rows(source, allow_single=True)
+    if not normalised:
+        return accumulator.covariance(accumulator.divisor(ddof, source.weighted), source.single, last_use=True)
+    accumulator.divisor(0 if source.weighted else 1, source.weighted)
+    return accumulator.correlation(source.single, last_use=True)
+
+
+def _second_moments(X: Any, sample_weight: Any, ddof: float, normalised: bool) -> np.ndarray:
+    table = as_array(X, "X") if type(X) is ndarray else as_table_or_source(X, sample_weight)
+    if not isinstance(table, np.ndarray):
+        small = table.at_once(small_covariance, ddof, normalised)
+        return _of_source(table, ddof, normalised) if small is None else small
+    if table is not X and sample_weight is None and (small := small_covariance(table, ddof, normalised)) is not None:
+        return small
+    shape = table.shape
+    if len(shape) < 2 or not shape[-1]:
+        check_table_shape(shape[-2:])
+    if len(shape) == 2:
+        return _of_source(as_source(table, sample_weight), ddof, normalised)
+    work = shape[-2] * shape[-1] * (shape[-1] + 16)
+    weights = None if sample_weight is None else _stack_weights(sample_weight, shape[:-1])
+    if work <= _LARGE_ITEM / (100 if prod(shape[:-2]) < 4 or blocks.gives_float32(table) else 1) or not table.size:
+        return covariance_stack(table, weights, ddof, normalised)
+    result = np.empty((*shape[:-2], shape[-1], shape[-1]), np.float32 if blocks.gives_float32(table) else np.float64)
+    for index in np.ndindex(shape[:-2]):
+        try:
+            source = as_source(table[index], None if weights is None else weights[index])
+            result[index] = _of_source(source, ddof, normalised)
+        except BadValueError as error:
+            error.locate_in_stack(index)
+            raise
+    return result
+
+
+def covariance(X: Any, *, sample_weight: ArrayLike | None = None, ddof: float = 1) -> np.ndarray:
+    """The covariance matrix of the columns of `X`, accurate whatever their means.
+
+    `X` is a table `(n, d)` or a stack `(..., n, d)`, and the result has shape `(..., d, d)`. `sample_weight`
+    counts rows: weight 3 is the row three times, weight 0 drops it, and the divisor is `sum(w) - ddof`.
+    """
+    if sample_weight is None and (small := small_covariance(X, ddof, False)) is not None:
+        return small
+    return _second_moments(X, sample_weight, check_ddof(ddof), False)
+
+
+def correlation(X: Any, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
+    """The correlation matrix of the columns of `X`; arguments as for `covariance`.
+
+    It is exactly symmetric, inside [-1, 1] and 1 on the diagonal. A constant column gives NaN.
+    """
+    if sample_weight is None and (small := small_covariance(X, 0, True)) is not None:
+        return small
+    return _second_moments(X, sample_weight, 0, True)
+
+
+def eigh(
+    A: ArrayLike,
+    *,
+    top: int | None = None,
+    method: Literal["auto", "jacobi", "lapack"] = "auto",
+    UPLO: Literal["L", "U"] | None = None,
+    invalid: Literal["raise", "nan"] = "raise",
+) -> EighResult:
+    """Eigenvalues, ascending, and eigenvectors, in columns, of a symmetric matrix or a stack of them.
+
+    `top=k` gives the k largest. With `method="auto"`, each eigenvalue of a positive definite matrix is accurate
+    however its rows are scaled. A matrix that is not symmetric is refused, unless `UPLO` names the triangle to
+    read. `invalid="nan"` gives NaN for an item that holds NaN or infinity, where the default raises.
+    """
+    return solve(A if type(A) is ndarray else unframed(A, "A"), top, method, UPLO, invalid, True)
+
+
+def eigvalsh(
+    A: ArrayLike,
+    *,
+    top: int | None = None,
+    method: Literal["auto", "jacobi", "lapack"] = "auto",
+    UPLO: Literal["L", "U"] | None = None,
+    invalid: Literal["raise", "nan"] = "raise",
+) -> np.ndarray:
+    """The eigenvalues that `eigh` gives, without the eigenvectors."""
+    return solve(A if type(A) is ndarray else unframed(A, "A"), top, method, UPLO, invalid, False)
+
+
+def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: bool = False) -> Any:
+    """Project or reconstruct an array of any shape, or a source."""
+    if isinstance(rows, np.ndarray):
+        if rows.ndim != 2 or not (progress or is_on_disk(out)):
+            return affine.apply(rows, out)
+        rows = as_source(rows)
+    rows.progress = progress
+    if out is None and (result := rows.at_once(affine.apply)) is not None:
+        return result
+    affine.check_width(rows.shape[1])
+    if isinstance(out, np.ndarray):
+        check_out(out, out.shape, (affine.components, *(affine.centering or ())))
+    return rows.map_rows(partial(blocks.apply, affine), (affine.outputs,), out)
+
+
+def _apply(rows: Any, components: Any, mean: Any, out: Any, projects: bool) -> Any:
+    names = None
+    if not (type(rows) is type(components) is ndarray and (mean is None or type(mean) is ndarray)):
+        names = names_of(components) or (names_of(rows) if projects else None)
+        components, mean = unframed(components, "components"), unframed(mean, "mean", names)
+    elif out is None:
+        return apply_basis(rows, components, mean, None, projects)
+    if type(rows) is not ndarray:
+        rows = as_table_or_source(rows, None, names if projects else None, "X" if projects else "Z")
+    if isinstance(rows, np.ndarray) and (out is None or not is_on_disk(out)):
+        return apply_basis(rows, components, mean, out, projects)
+    components, mean = as_array(components, "components"), as_mean(mean)
+    if components.ndim > 2 or (mean is not None and mean.ndim > 1):
+        raise ValueError("a stack of components or means needs its rows, and any out, as arrays in memory")
+    return apply_map(basis_map(components, mean, projects), rows, out)
+
+
+def project(X: Any, components: ArrayLike, mean: ArrayLike | None = None, *, out: Any = None) -> np.ndarray:
+    """The scores `(X - mean) @ components.T`, with the mean subtracted first.
+
+    `X` is one row `(d,)`, a table `(n, d)` or a stack `(..., n, d)`. `components` is `(k, d)`, or `(..., k, d)`
+    for a basis per item, and `mean` likewise `(d,)` or `(..., d)`. `out` is an array of any float type to write to.
+    NaN and infinity are found on the way, so after that error `out` may have been written.
+    """
+    return _apply(X, components, mean, out, True)
+
+
+def reconstruct(Z: Any, components: ArrayLike, mean: ArrayLike | None = None, *, out: Any = None) -> np.ndarray:
+    """The rows `Z @ components + mean`; shapes and `out` as for `project`."""
+    return _apply(Z, components, mean, out, False)

@@ -1,1 +1,0 @@
-"""Between arrays and kernels: pointers, workspace, instruction sets, threads and LAPACK."""

@@ -1,2 +1,0 @@
-available: list[str]
-instruction_set: str

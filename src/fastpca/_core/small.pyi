@@ -1,9 +1,0 @@
-from typing import Any
-
-import numpy as np
-
-from fastpca._core.tally import Scaling, Tally
-
-def small_update(X: Any, tally: Tally | None) -> int | None: ...
-def small_covariance(X: Any, ddof: float, correlation: bool) -> np.ndarray | None: ...
-def small_solution(X: Any, settings: tuple[Any, ...]) -> tuple[Scaling, np.ndarray, np.ndarray, float, str] | None: ...

@@ -1,0 +1,227 @@
+# Means and covariances of many short tables at once, one in each vector lane.
+#
+# A table is an item of a stack or the points of a neighbourhood. Its rows are gathered, minus the first, into
+# rows[(r * d + c) * LANES + lane]; their mean is then taken off in a second pass, which is inside the cache.
+
+cdef enum:
+    # Longer or wider tables repay the set-up of the general kernel.
+    LANE_ROWS = 128
+    LANE_ELEMENTS = 1536  # a narrow table of a stack may have more rows, up to this size
+    LANE_RUN = 32  # rows summed in one chain; short chains overlap, and round less
+    LANE_COLUMNS = 2 * LANES + 4
+
+cdef struct LaneMoments:
+    vec* rows
+    Py_ssize_t* members  # LANE_ROWS for each lane
+    vec* means  # entry c at c * GROUPS, as in a Batch
+    vec* floors  # the variance that rounding a column's values could cause
+
+
+cdef void take_lane_moments(LaneMoments* work, Arena* arena, Py_ssize_t d) noexcept nogil:
+    work.rows = <vec*>take_doubles(arena, max(LANE_ROWS * d, <Py_ssize_t>LANE_ELEMENTS) * LANES)
+    work.members = <Py_ssize_t*>take(arena, LANE_ROWS * LANES * sizeof(Py_ssize_t))
+    work.means = take_entries(arena, d)
+    work.floors = take_entries(arena, d)
+
+
+cdef void _gather_rows(
+    const Table* points, const Py_ssize_t* members, Py_ssize_t height, double* rows, double* first
+) noexcept nogil:
+    """One lane, of any element type. Subtracting as they are read keeps the differences of large integers."""
+    cdef Table table = points[0]
+    cdef Py_ssize_t r, c, d = table.cols
+    cdef const char* source
+    cdef double shift = 0, rest = 0
+    for c in range(d):
+        for r in range(height):
+            source = table.data + c * table.col_stride + (members[r] if members != NULL else r) * table.row_stride
+            if r == 0:
+                first[c * BATCH] = shift = element(source, table.kind)
+                rest = element_minus(source, table.kind, shift)
+            rows[(r * d + c) * LANES] = element_minus(source, table.kind, shift) - rest
+
+
+cdef inline void _subtract_first_row(Py_ssize_t d, Py_ssize_t height, vec* rows, vec* first) noexcept nogil:
+    cdef Py_ssize_t r, c
+    cdef vec shift
+    for c in range(d):
+        first[c * GROUPS] = shift = rows[c]
+        for r in range(height):
+            rows[r * d + c] = rows[r * d + c] - shift
+
+
+cdef inline void _transpose_points(
+    int kind, Py_ssize_t d, const Table* points, Py_ssize_t height, LaneMoments* work
+) noexcept nogil:
+    """Reads whole vectors, and so past the end of each point."""
+    cdef vec square[LANES]
+    cdef const Py_ssize_t* members = work.members
+    cdef const char* data = points.data
+    cdef Py_ssize_t r, first_block, first, lane, stride = points.row_stride
+    cdef vec* rows = work.rows
+    for r in range(height):
+        for first_block in range(ceil_div(d, LANES)):
+            first = first_block * LANES
+            for lane in range(LANES):
+                square[lane] = load_minus(
+                    data + members[lane * LANE_ROWS + r] * stride + first * kind_size(kind), kind, splat(0)
+                )
+            transpose_square(square)
+            for lane in range(LANES):
+                if first + lane < d:
+                    rows[r * d + first + lane] = square[lane]
+
+
+cdef inline Py_ssize_t _list_group(
+    const StackJob* job, Span items, int g, LaneMoments* work, double* counts, size_t* last
+) noexcept nogil:
+    """Returns the most members in any lane; a shorter list is filled up with its first."""
+    cdef Py_ssize_t lane, item, r, height = 0
+    cdef size_t largest
+    cdef Py_ssize_t* members
+    last[0] = 0
+    for lane in range(LANES):
+        item, members, counts[lane] = items.start + g * LANES + lane, work.members + lane * LANE_ROWS, 0
+        if g * LANES + lane < items.count and entries_of(&job.neighbors, item).count <= LANE_ROWS:
+            counts[lane] = max(list_members(job, item, members, &largest), 0)
+            last[0] = max(last[0], largest)
+        height = max(height, <Py_ssize_t>counts[lane])
+    for lane in range(LANES):
+        members = work.members + lane * LANE_ROWS
+        for r in range(<Py_ssize_t>counts[lane], height):
+            members[r] = members[0] if counts[lane] else 0
+    return height
+
+
+cdef inline Py_ssize_t _gather_group(
+    Py_ssize_t d, const StackJob* job, Span items, int g, LaneMoments* work, double* counts
+) noexcept nogil:
+    """Returns the most rows in any lane. A lane that cannot be filled gets a count of 0."""
+    cdef Table table = job.stack.item
+    cdef Py_ssize_t lane, height = table.rows, size = kind_size(table.kind)
+    cdef size_t last
+    cdef bint local = job.neighbors.indices.data != NULL, floats = table.kind == F64 or table.kind == F32
+    if local:
+        height = _list_group(job, items, g, work, counts, &last)
+        floats = floats and table.col_stride == size and table.row_stride > 0 and (
+            table.data + last * table.row_stride + round_up(d, LANES) * size <= table.end
+        )
+    else:
+        for lane in range(LANES):
+            counts[lane] = height if g * LANES + lane < items.count else 0
+
+    if floats and not local:
+        read_lanes(&job.stack, items, g, work.rows, 1)
+    elif floats and table.kind == F64:
+        _transpose_points(F64, d, &table, height, work)
+    elif floats:
+        _transpose_points(F32, d, &table, height, work)
+    if floats:
+        _subtract_first_row(d, height, work.rows, work.means + g)
+        return height
+    for lane in range(LANES):
+        if not local and counts[lane]:
+            table = item_table(&job.stack, items.start + g * LANES + lane)
+        _gather_rows(
+            &table, work.members + lane * LANE_ROWS if local else NULL, height, <double*>work.rows + lane,
+            <double*>work.means + g * LANES + lane,
+        )
+    return height
+
+
+cdef inline void _lane_products(
+    int width, const vec* left, const vec* right, Py_ssize_t d, Py_ssize_t height, vec share, vec* out, Prefetcher* prefetcher
+) noexcept nogil:
+    cdef vec sums[3]
+    cdef vec totals[3]
+    cdef Py_ssize_t first_block, first, r, j
+    for j in range(width):
+        totals[j] = splat(0)
+    for first_block in range(ceil_div(height, LANE_RUN)):
+        first = first_block * LANE_RUN
+        prefetch_next(prefetcher)
+        for j in range(width):
+            sums[j] = splat(0)
+        for r in range(first, min(first + LANE_RUN, height)):
+            for j in range(width):
+                sums[j] = sums[j] + left[r * d] * right[r * d + j]
+        for j in range(width):
+            totals[j] = totals[j] + sums[j]
+    for j in range(width):
+        out[j * GROUPS] = totals[j] * share
+
+
+cdef inline Prefetcher _look_at_group(const StackJob* job, Py_ssize_t first, Py_ssize_t rounds) noexcept nogil:
+    """Plan to fetch a group's tables, or its lists of neighbours, if they are evenly spaced."""
+    cdef Table items = job.neighbors.indices
+    cdef bint even = job.neighbors.offsets.data == NULL
+    if items.data == NULL:
+        items = job.stack.item
+        even = job.stack.ndim == 1 and items.row_stride == items.cols * items.col_stride
+        items.cols, items.row_stride = items.rows * items.cols, job.stack.strides[0]
+    return plan_prefetch(&items, span(first, LANES if even else 0), span(0, items.cols), rounds * PREFETCH_INTERVAL)
+
+
+cdef inline void _group_moments(
+    Py_ssize_t d, const StackJob* job, Span items, int g, LaneMoments* work, Batch* batch
+) noexcept nogil:
+    cdef double lane_counts[LANES]
+    cdef Py_ssize_t r, c, j, height = _gather_group(d, job, items, g, work, lane_counts)
+    cdef vec counts = load(lane_counts), share = splat(1) / counts, divided = splat(1) / (counts - splat(job.ddof))
+    cdef vec total, extent, position, entry, fallback = flag(greater(splat(max(2, job.ddof + 1)), counts))
+    cdef vec* rows = work.rows
+    for c in range(d):
+        total = extent = position = splat(0)
+        for r in range(height):
+            total = total + rows[r * d + c]
+        total = total * share
+        for r in range(height):
+            entry = masked(greater(counts, position), rows[r * d + c] - total)
+            rows[r * d + c] = entry
+            extent = extent + magnitude(entry)
+            position = position + splat(1)
+        total = total + work.means[c * GROUPS + g]
+        work.means[c * GROUPS + g] = total
+        fallback = fallback + flag(
+            ~greater(splat(1e100), extent + magnitude(total))
+            | (greater(extent, splat(0)) & greater(splat(1e-100), extent))
+        )
+    batch.fallback[g] = fallback
+
+    cdef vec* out
+    cdef Py_ssize_t rounds = (d * (d + 3) // 6 + 1) * (height // LANE_RUN + 1)
+    cdef Prefetcher prefetcher = _look_at_group(job, items.start + (g + 1) * LANES, rounds)
+    cdef double noise = NOISE_ULPS * result_eps(&job.results), rounded = is_rounded(job.stack.item.kind)
+    for c in range(d):
+        out = batch.matrix + c * d * GROUPS + g
+        for j in range(c, d, 3):
+            if d - j >= 3:
+                _lane_products(3, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
+            elif d - j == 2:
+                _lane_products(2, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
+            else:
+                _lane_products(1, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
+        entry = work.means[c * GROUPS + g] * splat(rounded)
+        work.floors[c * GROUPS + g] = (out[c * GROUPS] + entry * entry) * splat(noise * noise)
+
+
+cdef inline bint tables_use_lanes(const StackJob* job) noexcept nogil:
+    if not job.across_lanes or job.stack.item.cols > LANE_COLUMNS or job.stack.item.rows == 0:
+        return False
+    if job.neighbors.indices.data != NULL:
+        return True
+    cdef Py_ssize_t rows = job.stack.item.rows, d = job.stack.item.cols
+    return job.weights.item.data == NULL and (rows <= LANE_ROWS or (d <= 4 and rows * d <= LANE_ELEMENTS))
+
+
+cdef void batch_moments(const StackJob* job, Span items, LaneMoments* work, Batch* batch) noexcept nogil:
+    """Fill the batch's matrices with covariances, and mark the lanes that must be done alone."""
+    cdef int g
+    batch.groups = vectors_in(items.count)
+    for g in range(batch.groups, GROUPS):
+        batch.fallback[g] = splat(0)
+    for g in range(batch.groups):
+        if batch.order == 3:
+            _group_moments(3, job, items, g, work, batch)
+        else:
+            _group_moments(batch.order, job, items, g, work, batch)

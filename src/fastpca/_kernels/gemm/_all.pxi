@@ -1,0 +1,13 @@
+# Matrix products, with centring on the way in and out.
+
+include "microkernel.pxi"
+include "dots.pxi"
+include "linear_combination_tile.pxi"
+include "linear_combinations.pxi"
+include "tiny_gemm.pxi"
+include "gemm.pxi"
+
+cdef GemmKernels _gemm_kernels
+_gemm_kernels.product = <Kernel>product
+_gemm_kernels.centered_copy = <Kernel>centered_copy
+tables["gemm"] = PyCapsule_New(&_gemm_kernels, NULL, NULL)

@@ -1,0 +1,3 @@
+# Vector types, and small operations on them.
+
+include "vectors.pxi"

@@ -1,0 +1,147 @@
+# The sums and products of short rows, straight from the table: x[l] * x[l + turn] in lane l, for each turn.
+#
+# A row of one or two vectors has so few products that packing it would cost more than they do. Turning a vector
+# against itself also meets each pair of its lanes once, where the register tile would meet it twice. Adjacent rows
+# that are shorter still share a vector. Lanes past a row's end reach only products that are not used.
+
+cdef enum:
+    TURNS = LANES // 2 + 1  # of a vector against itself
+    MOST_TURNS = 2 * TURNS + LANES  # for two vectors, and the first against the second
+    SHORT_ROW = LANES * (1 + (TILE_ROWS > 4) * (1 - SINGLE))  # as many columns as leave the sums in registers
+    SHORT_AHEAD = 2048  # bytes
+
+cdef struct Turned:
+    vec products[MOST_TURNS]
+    vec sums[2]
+    vec extents[2]  # sums of magnitudes
+
+cdef struct Shifts:
+    vec high[2]
+    vec low[2]
+    vec scale[2]
+
+
+cdef inline int rows_in_a_vector(const Table* table) noexcept nogil:
+    cdef unsigned int d = table.cols
+    return LANES // d if 2 * d <= LANES and table.row_stride == d * kind_size(table.kind) else 1
+
+
+cdef inline bint has_short_rows(const Table* table) noexcept nogil:
+    if table.cols > SHORT_ROW or table.columns != NULL or table.row_stride <= 0 or not NATIVE <= table.kind <= F32:
+        return False
+    if table.cols > 1 and table.col_stride != kind_size(table.kind):
+        return False
+    return table.cols > NARROW or rows_in_a_vector(table) > 1
+
+
+cdef inline void _add_turns(int vectors, int turns, const vec* x, Turned* sums) noexcept nogil:
+    cdef vec turned
+    cdef int v, turn
+    for v in range(vectors):
+        sums.sums[v], sums.extents[v] = sums.sums[v] + x[v], sums.extents[v] + magnitude(x[v])
+    for turn in range(turns):
+        sums.products[turn] = sums.products[turn] + x[0] * rotated(x[0], turn)
+    for turn in range(LANES if vectors == 2 else 0):
+        turned = rotated(x[1], turn)
+        sums.products[2 * TURNS + turn] = sums.products[2 * TURNS + turn] + x[0] * turned
+        if turn < TURNS:
+            sums.products[TURNS + turn] = sums.products[TURNS + turn] + x[1] * turned
+
+
+cdef inline void _turn_rows(
+    int vectors, int turns, int kind, const Table* table, Span rows, const Shifts* shifts, Turned* out
+) noexcept nogil:
+    cdef real last[2 * LANES]
+    cdef vec x[2]
+    cdef Turned sums
+    cdef Shifts by = shifts[0]
+    cdef Py_ssize_t i, count, size = kind_size(kind), together = rows_in_a_vector(table)
+    cdef Py_ssize_t step = together * table.row_stride, remaining = rows.count
+    cdef const char* row = table.data + rows.start * table.row_stride
+    cdef const char* safe = table.end - vectors * LANES * size
+    for i in range(MOST_TURNS if vectors == 2 else turns):
+        sums.products[i] = splat(0)
+    for i in range(vectors):
+        sums.sums[i] = sums.extents[i] = splat(0)
+    while remaining >= together and row <= safe:
+        for i in range(vectors):
+            prefetch(row + SHORT_AHEAD * vectors + i * CACHE_LINE)
+            x[i] = (load_minus(row + i * LANES * size, kind, by.high[i]) - by.low[i]) * by.scale[i]
+        _add_turns(vectors, turns, x, &sums)
+        row, remaining = row + step, remaining - together
+    while remaining > 0:
+        count = min(remaining, together) * table.cols
+        for i in range(vectors * LANES):
+            last[i] = <real>element(row + i * size, kind) if i < count else 0
+        for i in range(vectors):
+            x[i] = ((load(last + i * LANES) - by.high[i]) - by.low[i]) * by.scale[i]
+            x[i] = masked(first_lanes(count - i * LANES), x[i])
+        _add_turns(vectors, turns, x, &sums)
+        row, remaining = row + step, remaining - together
+    for i in range(MOST_TURNS if vectors == 2 else turns):
+        out.products[i] = sums.products[i]
+    for i in range(vectors):
+        out.sums[i], out.extents[i] = sums.sums[i], sums.extents[i]
+
+
+cdef inline void _turn_rows_of(int kind, const Table* table, Span rows, const Shifts* by, Turned* out) noexcept nogil:
+    if table.cols > LANES and SHORT_ROW > LANES:
+        _turn_rows(2, TURNS, kind, table, rows, by, out)
+    elif table.cols <= 2:
+        _turn_rows(1, 2, kind, table, rows, by, out)
+    elif table.cols <= 4 and TURNS > 4:
+        _turn_rows(1, 4, kind, table, rows, by, out)
+    else:
+        _turn_rows(1, TURNS, kind, table, rows, by, out)
+
+
+cdef inline vec _repeated(const real* values, Py_ssize_t d, int together) noexcept nogil:
+    """For each of the rows that share a vector."""
+    cdef vec first = load(values), result = first
+    cdef int row
+    for row in range(1, together):
+        result = select(first_lanes(row * d), result, rotated(first, LANES - row * d))
+    return result
+
+
+cdef inline vec _folded(vec lanes, Py_ssize_t d, int together) noexcept nogil:
+    """The sums over the rows that shared the vector."""
+    cdef vec total = lanes
+    cdef int row
+    for row in range(1, together):
+        total = total + rotated(lanes, row * d)
+    return total
+
+
+cdef void turn_rows(const Table* table, Span rows, ShiftScale shift_scale, Turned* out) noexcept nogil:
+    cdef Shifts by
+    cdef Py_ssize_t i, d = table.cols
+    cdef int together = rows_in_a_vector(table)
+    for i in range(vectors_in(d)):
+        by.high[i] = _repeated(shift_scale.high + i * LANES, d, together)
+        by.low[i] = _repeated(shift_scale.low + i * LANES, d, together)
+        by.scale[i] = _repeated(shift_scale.scale + i * LANES, d, together)
+    if table.kind == NATIVE:
+        _turn_rows_of(NATIVE, table, rows, &by, out)
+    else:
+        _turn_rows_of(F32, table, rows, &by, out)
+    for i in range(d if together > 1 else 0):
+        out.products[i] = _folded(out.products[i], d, together)
+    for i in range(vectors_in(d)):
+        out.sums[i] = masked(first_lanes(d - i * LANES), _folded(out.sums[i], d, together))
+        out.extents[i] = masked(first_lanes(d - i * LANES), _folded(out.extents[i], d, together))
+
+
+cdef void add_turned_products(const Turned* turned, double gain, const Block* block) noexcept nogil:
+    cdef const real* products = <const real*>turned.products
+    cdef size_t i, j, lane, turn, d = block.cols
+    for i in range(d):
+        for j in range(i, d):
+            lane, turn = i % LANES, (j - i) % LANES
+            if i // LANES != j // LANES:
+                turn += 2 * TURNS
+            elif turn < TURNS:
+                turn += i // LANES * TURNS
+            else:
+                lane, turn = j % LANES, LANES - turn + i // LANES * TURNS
+            block.data[i * block.row_step + j] += gain * products[turn * LANES + lane]

@@ -1,0 +1,1 @@
+"""Drivers: they cut work into tasks and run the kernels on it."""

@@ -1,0 +1,64 @@
+"""How far each row of a block lies along some axes, and off them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastpca._linalg.blocks import Block, check_values
+from fastpca._linalg.products.native import squares
+from fastpca._linalg.sparse.rows import Centering, SparseRows
+from fastpca._runtime.errors import warn_overflow
+
+NEVER = 1.0  # the trusted share at which every residual of a dense row is formed
+_SPARSE_SHARE = 1e-2
+_REDONE_ELEMENTS = 1 << 20  # of the rows that are copied at a time, to be measured again
+
+
+class Metric(NamedTuple):
+    """sum((gains * scores)**2) + (residual_gain * |residual|)**2 of a centred row, on orthonormal axes.
+
+    The squared residual is first taken as the squared length less the squared scores. Where that leaves less than
+    `trusted_share` of the squared length, the residual is formed and then squared, so a tiny one keeps its digits.
+    """
+
+    centering: Centering
+    axes: np.ndarray
+    gains: np.ndarray | None = None
+    residual_gain: float = 1.0
+    trusted_share: float = NEVER
+
+
+def _sparse_squares(block: SparseRows, metric: Metric) -> tuple[np.ndarray, bool]:
+    """As `squares`. Forming a residual makes a row dense, so the difference is always tried."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        along = np.square(block.times(metric.centering, metric.axes))
+        result = np.zeros(len(along)) if metric.gains is None else np.einsum("ij,j->i", along, metric.gains**2)
+        if metric.residual_gain:
+            lengths, cancelled = block.squared_lengths(metric.centering)
+            off = lengths - along.sum(axis=1)
+            result += off * metric.residual_gain * metric.residual_gain
+            share = _SPARSE_SHARE if metric.trusted_share == NEVER else max(metric.trusted_share, _SPARSE_SHARE)
+            result[off < share * (lengths + cancelled)] = np.nan
+    return result, not np.isfinite(result).all()
+
+
+def distances(block: Block, metric: Metric) -> np.ndarray:
+    """One float64 number for each row."""
+    result, in_doubt = _sparse_squares(block, metric) if isinstance(block, SparseRows) else squares(block, *metric)
+    if not in_doubt:
+        return result
+    doubted, step = np.flatnonzero(~np.isfinite(result)), max(_REDONE_ELEMENTS // block.shape[1], 1)
+    overflowed = False
+    for start in range(0, len(doubted), step):
+        rows = doubted[start : start + step]
+        result[rows], in_doubt = squares(
+            np.asarray(block[rows]) if isinstance(block, SparseRows) else block[rows], *metric[:4], NEVER
+        )
+        if in_doubt and not overflowed:
+            check_values(block)
+            overflowed = True
+    if overflowed:
+        warn_overflow("the distances")
+    return result

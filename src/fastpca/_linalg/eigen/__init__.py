@@ -1,0 +1,1 @@
+"""One symmetric eigenproblem."""

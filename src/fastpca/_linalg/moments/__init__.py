@@ -1,0 +1,1 @@
+"""Means, scatter matrices and Gram matrices of dense blocks."""

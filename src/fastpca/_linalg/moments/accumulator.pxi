@@ -1,0 +1,286 @@
+# The moments of some rows, and the matrices made from them.
+
+import numpy as np
+
+from fastpca._runtime.errors import check_memory, raise_out_of_range, raise_too_few_rows, warn_overflow
+
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport exp2, sqrt
+
+from fastpca._runtime.native cimport call
+from fastpca._runtime.native cimport doubles, new_array, new_matrix, new_vector
+from fastpca._kernels.abi.base cimport OK
+from fastpca._kernels.abi.moments cimport (
+    PLAIN_MERGES, PRODUCT_ULPS, MatrixJob, MergeJob, compensation_size, enough_rows, exponential_divisor, faded_share,
+    moments_at, moments_size,
+)
+
+cdef enum:
+    DEFERRED_MERGES = 64  # between folds: few enough for the compensation's own rounding, and enough to hide their cost
+
+
+cdef Accumulator new_accumulator(Py_ssize_t d, bint diagonal):
+    """One of weight 0, with its other fields unset."""
+    cdef Accumulator accumulator = Accumulator.__new__(Accumulator)
+    if d > 1000 and not diagonal:
+        check_memory(16.0 * d * d, f"a {d} x {d} covariance matrix, with its workspace,")
+    cdef cnp.npy_intp size = moments_size(d, diagonal)
+    accumulator.data = new_array(1, &size, False)
+    accumulator.moments = moments_at(doubles(accumulator.data), d, diagonal)
+    accumulator.moments.weight[0] = 0
+    accumulator.product_error = PRODUCT_ULPS * DBL_EPSILON
+    return accumulator
+
+
+cdef int _write(const MomentsView* moments, const Units* units, bint correlation, cnp.ndarray out, bint single) except -1:
+    cdef MatrixJob job = MatrixJob(moments, units, correlation, cnp.PyArray_BYTES(out), single)
+    return call(moments_kernels.write_matrix, &job, 0.4 * moments.d * moments.d)
+
+
+def _restore(Py_ssize_t d, bint diagonal, data, double product_error, column_errors, compensation, int deferred):
+    cdef Accumulator accumulator = new_accumulator(d, diagonal)
+    accumulator.data[:] = data
+    accumulator.product_error = product_error
+    accumulator.column_errors = None if column_errors is None else np.array(column_errors, np.float64)
+    accumulator.compensation, accumulator.deferred = None if compensation is None else np.array(compensation, np.float64), deferred
+    return accumulator
+
+
+cdef inline double _rounded_again(double error) noexcept:
+    return sqrt(error * error + DBL_EPSILON * DBL_EPSILON)
+
+
+cdef inline bint _needs_compensation(double error, double loss) noexcept:
+    """Whether the roundings of over PLAIN_MERGES merges would add up. Beside float32 products they never matter."""
+    cdef double ulps = error / DBL_EPSILON
+    if loss != 0:
+        return loss * PLAIN_MERGES < 1
+    return ulps * ulps > PRODUCT_ULPS * PRODUCT_ULPS + PLAIN_MERGES and error < FLT_EPSILON / 4
+
+
+def unbiased_exponential_divisor(double weight, double squared_weights):
+    return exponential_divisor(weight, squared_weights)
+
+
+cdef class Accumulator:
+    """Weight, two-part mean and scatter in one float64 array; see `Moments` in abi/moments.pxd.
+
+    `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj). After float32 products, some
+    columns may have larger `column_errors`. A long chain of merges gets a `compensation` (see merge.pxi), which stops the
+    error from growing.
+    """
+
+    @staticmethod
+    def empty(Py_ssize_t d, bint diagonal=False):
+        cdef Accumulator accumulator = new_accumulator(d, diagonal)
+        accumulator.data.fill(0)
+        accumulator.scale[:] = 1
+        return accumulator
+
+    def __reduce__(self):
+        cdef Accumulator clean = self.copy()
+        if not self.moments.diagonal:
+            clean.scatter[:] = np.triu(self.scatter)  # below it is memory that was never written
+        return _restore, clean._fields()
+
+    def copy(self):
+        return _restore(*self._fields())
+
+    def _fields(self):
+        return (
+            self.d, self.moments.diagonal, self.data, self.product_error, self.column_errors, self.compensation, self.deferred
+        )
+
+    cdef cnp.ndarray squares(self):
+        """Each column's sum of squares, without its scale."""
+        cdef Py_ssize_t c, d = self.moments.d, step = 1 if self.moments.diagonal else d + 1
+        cdef cnp.ndarray squares = new_vector(d)
+        for c in range(d):
+            doubles(squares)[c] = self.moments.scatter[c * step] / (self.moments.scale[c] * self.moments.scale[c])
+        return squares
+
+    cpdef Accumulator whole(self):
+        """This accumulator, or if it has a compensation, a copy with that added to the scatter."""
+        if self.compensation is None:
+            return self
+        cdef Accumulator other = self.copy()
+        moments_kernels.fold_compensation(&other.moments, doubles(other.compensation))
+        other.compensation, other.deferred, other.product_error = None, 0, _rounded_again(self.product_error)
+        return other
+
+    cdef _become(self, Accumulator other):
+        self.data, self.moments, self.product_error = other.data, other.moments, other.product_error
+        self.column_errors, self.compensation, self.deferred = other.column_errors, other.compensation, other.deferred
+
+    def take(self, columns):
+        """A copy with the columns in this order."""
+        cdef Accumulator other = self.copy()
+        for part in ("mean_hi", "mean_lo", "scale", "rounded"):
+            getattr(other, part)[:] = getattr(self, part)[columns]
+        if self.column_errors is not None:
+            other.column_errors = self.column_errors[columns]
+        for matrix in [other.scatter] + ([] if other.compensation is None else [other.compensation[1:].reshape(self.d, self.d)]):
+            matrix[:] = (np.triu(matrix) + np.triu(matrix, 1).T)[np.ix_(columns, columns)]
+        return other
+
+    @property
+    def d(self):
+        return self.moments.d
+
+    @property
+    def weight(self):
+        return self.moments.weight[0]
+
+    @weight.setter
+    def weight(self, double value):
+        self.moments.weight[0] = value
+
+    @property
+    def mean_hi(self):
+        return self.data[1 : 1 + self.moments.d]
+
+    @property
+    def mean_lo(self):
+        return self.data[1 + self.moments.d : 1 + 2 * self.moments.d]
+
+    @property
+    def scale(self):
+        return self.data[1 + 2 * self.moments.d : 1 + 3 * self.moments.d]
+
+    @property
+    def rounded(self):
+        return self.data[1 + 3 * self.moments.d : 1 + 4 * self.moments.d]
+
+    @property
+    def scatter(self):
+        """Only the upper triangle is meaningful."""
+        entries = self.data[1 + 4 * self.moments.d :]
+        return entries if self.moments.diagonal else entries.reshape(self.moments.d, self.moments.d)
+
+    cpdef merge(self, Accumulator other, double halflives=0, bint defer=False):
+        """Age the weights so far by `halflives` and add the other's rows, in place. Returns self.
+
+        `defer` is quicker in a long chain, but the scatter may then be read only through `whole`.
+        """
+        if other.moments.d != self.moments.d or other.moments.diagonal != self.moments.diagonal:
+            raise ValueError(f"cannot merge moments of {other.moments.d} and {self.moments.d} columns")
+        cdef Accumulator heavier
+        cdef bint is_long = other.compensation is not None or _needs_compensation(other.product_error, 0)
+        if is_long and halflives == 0 and other.moments.weight[0] > self.moments.weight[0]:
+            heavier = other.copy()  # only the target keeps its compensation
+            heavier._merge(self.whole(), 0, defer)
+            self._become(heavier)
+        else:
+            self._merge((<Accumulator>other.copy() if other is self else other).whole(), halflives, defer)
+        return self
+
+    cdef _merge(self, Accumulator other, double halflives, bint defer):
+        cdef MergeJob job
+        job.decay, job.loss = (exp2(-halflives), faded_share(halflives)) if halflives else (1.0, 0.0)
+        cdef Accumulator target = self
+        cdef cnp.ndarray compensation = self.compensation
+        cdef cnp.npy_intp size = compensation_size(self.moments.d, self.moments.diagonal)
+        if job.loss * PLAIN_MERGES >= 1:
+            target, compensation = self.whole(), None
+        elif compensation is None and _needs_compensation(self.product_error, job.loss):
+            compensation = new_array(1, &size, False, True)
+        job.target, job.source, job.compensation = target.moments, other.moments, NULL if compensation is None else doubles(compensation)
+        job.fold = not defer or self.deferred == DEFERRED_MERGES
+        if call(moments_kernels.merge, &job, 0) != OK:
+            raise_out_of_range()
+        if target is not self:
+            self._become(target)
+        self.compensation, self.deferred = compensation, 0 if compensation is None or job.fold else self.deferred + 1
+        if other.column_errors is not None:
+            own = 0 if self.column_errors is None else self.column_errors
+            self.column_errors = np.maximum(other.column_errors, own)
+        if other.moments.weight[0] > 0:
+            self.product_error = max(self.product_error * job.decay, other.product_error)
+            if compensation is None:
+                self.product_error = _rounded_again(self.product_error)
+
+    def divisor(self, double ddof, bint weighted):
+        if not enough_rows(self.moments.weight[0], ddof):
+            raise_too_few_rows(self.moments.weight[0], ddof, weighted)
+        return self.moments.weight[0] - ddof
+
+    cdef cnp.ndarray _new_matrix(self, bint single, bint last_use):
+        """After its `last_use`, the scatter is written over, which spares a large matrix its page faults."""
+        return self.scatter if last_use and not single else new_matrix(self.moments.d, self.moments.d, single)
+
+    def covariance(self, double divisor, bint single, bint last_use=False):
+        cdef Units units
+        units.center, units.divisor, units.factor = True, divisor, NULL
+        cdef cnp.ndarray out = self._new_matrix(single, last_use)
+        if _write(&self.moments, &units, False, out, single) != OK:
+            warn_overflow("covariance")
+        return out
+
+    def correlation(self, bint single, bint last_use=False):
+        cdef Scaling scaling = Scaling(self, self.moments.weight[0], single, True, True)
+        cdef cnp.ndarray out = self._new_matrix(single, last_use)
+        _write(&self.moments, &scaling.units, True, out, single)
+        return out
+
+
+cdef class Scaling:
+    """An accumulator's columns in the units a solver works in; see `Units` in abi/moments.pxd."""
+
+    def __cinit__(self, Accumulator accumulator not None, double divisor, bint single, bint center, bint standardize):
+        cdef Py_ssize_t c, d = accumulator.moments.d
+        self.accumulator, self.single = accumulator, single
+        self.data = new_matrix(3, d)
+        self.units.center, self.units.standardize = center, standardize
+        self.units.divisor, self.units.eps = divisor, FLT_EPSILON if single else DBL_EPSILON
+        self.units.factor = doubles(self.data)
+        self.units.variance = doubles(self.data) + d
+        self.units.floor = doubles(self.data) + 2 * d
+        moments_kernels.choose_units(&accumulator.moments, &self.units)
+        for c in range(d):
+            self.total += self.units.variance[c]
+            self.constant_count += self.units.factor[c] == 0
+
+    def __reduce__(self):
+        return Scaling, (self.accumulator, self.units.divisor, self.single, self.units.center, self.units.standardize)
+
+    @property
+    def factor(self):
+        return self.data[0]
+
+    @property
+    def variance(self):
+        return self.data[1]
+
+    @property
+    def floor(self):
+        return self.data[2]
+
+    @property
+    def exponent(self):
+        return self.units.exponent
+
+    @property
+    def divisor(self):
+        return self.units.divisor
+
+    @property
+    def center(self):
+        return self.units.center
+
+    @property
+    def eps(self):
+        return self.units.eps
+
+    @property
+    def centering(self):
+        """What takes rows of the data to solver units."""
+        if self.units.center:
+            return self.accumulator.mean_hi, self.accumulator.mean_lo, self.factor
+        return None, None, self.factor
+
+    cpdef cnp.ndarray matrix(self):
+        if self.accumulator.moments.diagonal:
+            raise ValueError("these moments hold only variances")
+        cdef cnp.ndarray out = new_matrix(self.accumulator.moments.d, self.accumulator.moments.d)
+        _write(&self.accumulator.moments, &self.units, False, out, False)
+        return out

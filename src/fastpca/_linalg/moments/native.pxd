@@ -1,0 +1,36 @@
+cimport numpy as cnp
+from fastpca._kernels.abi.moments cimport MomentsView, Units
+
+cdef class Accumulator:
+    cdef readonly cnp.ndarray data
+    cdef MomentsView moments
+    cdef public double product_error
+    cdef readonly cnp.ndarray column_errors
+    cdef cnp.ndarray compensation
+    cdef int deferred
+
+    cpdef merge(self, Accumulator other, double halflives=*, bint defer=*)
+    cdef _merge(self, Accumulator other, double halflives, bint defer)
+    cdef _become(self, Accumulator other)
+    cpdef Accumulator whole(self)
+    cdef cnp.ndarray squares(self)
+    cdef cnp.ndarray _new_matrix(self, bint single, bint last_use)
+
+
+cdef class Scaling:
+    cdef readonly Accumulator accumulator
+    cdef readonly double total
+    cdef readonly Py_ssize_t constant_count
+    cdef readonly bint single
+    cdef cnp.ndarray data
+    cdef Units units
+
+    cpdef cnp.ndarray matrix(self)
+
+
+cdef Accumulator new_accumulator(Py_ssize_t d, bint diagonal)
+
+
+cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=*, bint allow_single=*)
+cpdef double single_product_error(double depth) noexcept
+cpdef cnp.ndarray errors_by_column(cnp.ndarray squares, cnp.ndarray block_squares)

@@ -1,0 +1,53 @@
+from typing import Any
+
+import numpy as np
+
+from fastpca._runtime.native import Centering, Dense
+
+class Accumulator:
+    data: np.ndarray
+    product_error: float
+    column_errors: np.ndarray | None
+    d: int
+    weight: float
+    mean_hi: np.ndarray
+    mean_lo: np.ndarray
+    scale: np.ndarray
+    rounded: np.ndarray
+    scatter: np.ndarray
+    @staticmethod
+    def empty(d: int, diagonal: bool = False) -> Accumulator: ...
+    def copy(self) -> Accumulator: ...
+    def take(self, columns: Any) -> Accumulator: ...
+    def merge(self, other: Accumulator, halflives: float = 0, defer: bool = False) -> Accumulator: ...
+    def whole(self) -> Accumulator: ...
+    def divisor(self, ddof: float, weighted: bool) -> float: ...
+    def covariance(self, divisor: float, single: bool, last_use: bool = False) -> np.ndarray: ...
+    def correlation(self, single: bool, last_use: bool = False) -> np.ndarray: ...
+
+class Scaling:
+    accumulator: Accumulator
+    total: float
+    constant_count: int
+    single: bool
+    factor: np.ndarray
+    variance: np.ndarray
+    floor: np.ndarray
+    exponent: int
+    divisor: float
+    center: bool
+    eps: float
+    centering: Centering
+    def __init__(
+        self, accumulator: Accumulator, divisor: float, single: bool, center: bool, standardize: bool
+    ) -> None: ...
+    def matrix(self) -> np.ndarray: ...
+
+def unbiased_exponential_divisor(weight: float, squared_weights: float) -> float: ...
+def single_product_error(depth: float) -> float: ...
+def errors_by_column(squares: np.ndarray, block_squares: np.ndarray) -> np.ndarray: ...
+def dense_moments(
+    block: Dense, weights: np.ndarray | None, diagonal: bool = False, allow_single: bool = False
+) -> Accumulator: ...
+def dense_gram(block: Dense, centering: Centering | None, block_squares: np.ndarray | None = None) -> np.ndarray: ...
+def finish_gram(matrix: np.ndarray, roots: np.ndarray | None) -> np.ndarray: ...

@@ -1,0 +1,1 @@
+"""Matrix products, projection and reconstruction."""

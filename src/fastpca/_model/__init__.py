@@ -1,0 +1,1 @@
+"""The model, the accumulator of moments, and what follows from a fit."""

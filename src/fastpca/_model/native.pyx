@@ -1,0 +1,7 @@
+"""The compiled part of this folder, as one extension."""
+
+cimport numpy as cnp
+
+cnp.import_array()
+
+include "answer.pxi"

@@ -1,0 +1,108 @@
+# Chooses the kernels for this CPU, and runs them with workspace and threads.
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdlib cimport free, malloc
+from posix.mman cimport madvise
+
+from fastpca._kernels.abi.base cimport NEEDS_WORKSPACE, NO_MEMORY, Arena
+
+cdef extern from "simd/simd.h":
+    bint cpu_has_avx2()
+    bint cpu_has_avx512()
+
+cdef enum:
+    STACK_WORKSPACE = 32 * 1024  # spares small calls a malloc
+    HUGE_WORKSPACE = 4 * 1024 * 1024  # from here NumPy asks for huge pages too; they spare most page faults
+    RELEASE_GIL_NS = 5_000  # getting the GIL back can cost more than a shorter call
+    SHORTEST_TASK_NS = 10_000  # several times what it takes to hand a task and its data to another core
+    MANY_TASKS_NS = 30_000  # times the square of their number, so that setting them up stays a small share
+    LONGEST_TASK_NS = 20_000_000  # how soon Ctrl-C is noticed
+    USUAL_TASKS = 16
+
+cdef int _HUGE_PAGES = 14 if sys.platform == "linux" else 0  # MADV_HUGEPAGE, or MADV_NORMAL
+
+available = [
+    name
+    for name, supported in [("baseline", True), ("avx2", cpu_has_avx2()), ("avx512", cpu_has_avx512())]
+    if supported and find_spec("fastpca._kernels.double_" + name)
+]
+instruction_set = os.environ.get("FASTPCA_ISA") or available[len(available) - 1]
+if instruction_set not in available:
+    raise ValueError(f"FASTPCA_ISA={instruction_set!r} cannot run here; this CPU and build offer {available}")
+
+# A variant is imported only now, because its start-up code uses its instructions too.
+_single = import_module("fastpca._kernels.single_" + instruction_set)
+_double = import_module("fastpca._kernels.double_" + instruction_set)
+
+
+cdef const void* kernel_table(str folder, bint single) except NULL:
+    """The functions that one folder of `_kernels` offers."""
+    return PyCapsule_GetPointer((_single if single else _double).tables[folder], NULL)
+
+
+cdef int run(Kernel kernel, void* job) noexcept nogil:
+    cdef char local[STACK_WORKSPACE]
+    cdef Arena arena
+    arena.base, arena.capacity, arena.used, arena.run_tasks = local, STACK_WORKSPACE, 0, run_tasks
+    cdef int status = kernel(job, &arena)
+    while status == NEEDS_WORKSPACE:
+        arena.capacity = max(arena.used + 64, 2 * arena.capacity)
+        arena.base, arena.used = <char*>malloc(arena.capacity), 0
+        if arena.base == NULL:
+            return NO_MEMORY
+        if arena.capacity >= HUGE_WORKSPACE:
+            madvise(<void*>(<size_t>arena.base & ~<size_t>4095), arena.capacity, _HUGE_PAGES)
+        status = kernel(job, &arena)
+        free(arena.base)
+    return status
+
+
+cdef inline int _checked(int status) except -1:
+    if status == NO_MEMORY:
+        raise MemoryError("not enough memory for fastpca's workspace")
+    return status
+
+
+cdef inline int _start_workers(double nanoseconds) except -1:
+    cdef Py_ssize_t tasks = task_count(nanoseconds, PY_SSIZE_T_MAX)
+    return start_workers(tasks, nanoseconds) if tasks > 1 else 0
+
+
+cdef int call(Kernel kernel, void* job, double nanoseconds) except -1:
+    """`run` from Python, for about this long."""
+    cdef int status
+    if nanoseconds < RELEASE_GIL_NS:
+        return _checked(run(kernel, job))
+    _start_workers(nanoseconds)
+    with nogil:
+        status = run(kernel, job)
+    return _checked(status)
+
+
+cdef int spread(Task task, void* plan, Py_ssize_t count, double nanoseconds) except -1:
+    """The highest status of `count` tasks that take about this long in all. None is running when this ends."""
+    cdef int status
+    if count == 1 and nanoseconds < RELEASE_GIL_NS:
+        return _checked(task(plan, 0))
+    _start_workers(nanoseconds)
+    with nogil:
+        status = run_watched_tasks(task, plan, count) if count > 1 else task(plan, 0)
+    return _checked(status)
+
+
+cdef Py_ssize_t task_count(double nanoseconds, Py_ssize_t most) noexcept nogil:
+    """Into how many tasks to cut this much work. It ignores the thread count, so results do too."""
+    if most < 2 or nanoseconds < 2 * SHORTEST_TASK_NS:
+        return 1
+    cdef Py_ssize_t count = 2
+    while 2 * count <= most and nanoseconds / count >= (
+        4 * MANY_TASKS_NS * count if count < USUAL_TASKS else LONGEST_TASK_NS
+    ):
+        count *= 2
+    return count

@@ -1,0 +1,28 @@
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastpca._linalg.moments.native import Accumulator, Scaling
+from fastpca._solvers.problem import Solution
+from fastpca._sources import Source
+
+SOLVERS: tuple[str, ...]
+
+class Settings(NamedTuple):
+    n_components: int | float | str | None
+    standardize: bool
+    whiten: bool
+    center: bool
+    ddof: float
+    solver: str
+
+def check_settings(
+    n_components: Any, standardize: Any, whiten: Any, center: Any, ddof: Any, solver: Any
+) -> Settings: ...
+def small_update(X: Any, accumulator: Accumulator | None) -> int | None: ...
+def small_covariance(X: Any, ddof: float, correlation: bool) -> np.ndarray | None: ...
+def small_solution(X: Any, settings: tuple[Any, ...]) -> tuple[Scaling, np.ndarray, np.ndarray, float, str] | None: ...
+def solve_by_gram(source: Source, settings: Settings, scaling: Scaling) -> Solution: ...
+def solve_precomputed(
+    C: Any, mean: Any, n_samples: float | None, settings: Settings
+) -> tuple[Solution, tuple[Any, ...] | None]: ...

@@ -1,0 +1,49 @@
+"""Picks the route that should be quickest, and hands over when one cannot finish."""
+
+from __future__ import annotations
+
+from math import inf
+
+import numpy as np
+
+from fastpca._solvers import costs, covariance, krylov, svd
+from fastpca._solvers.native import Settings, solve_by_gram
+from fastpca._solvers.problem import Solution, scale_rows
+from fastpca._sources import Source
+
+_ALWAYS_COVARIANCE = 24  # columns; the matrix is so small that a model may as well be able to take more rows
+_SHORT_SIDE = 128  # measured: up to here no route beats the exact one whose matrix has this order
+_PATIENCE = 200  # passes that solver="krylov" may take even where an exact route would be quicker
+
+
+def solve(source: Source, settings: Settings) -> Solution:
+    (n, d), route, wanted = source.shape, settings.solver, settings.n_components
+    if route == "covariance" or (route == "auto" and (d <= _ALWAYS_COVARIANCE or d <= min(n, _SHORT_SIDE))):
+        return covariance.solve(source, settings)
+    if route == "auto" and n <= _SHORT_SIDE and not source.remote:
+        return solve_by_gram(source, settings, scale_rows(source, settings, True))
+
+    count = min(wanted if type(wanted) is int else d, n, d)
+    cost, exact = min((costs.covariance(source, count), "covariance"), (costs.gram(source, count), "gram"))
+    if route == "auto":
+        few = type(wanted) is int and cost > costs.KRYLOV_FLOOR and costs.krylov(source, count) < cost
+        route = "krylov" if few or (cost == inf and type(wanted) is float) else exact
+        if route == "covariance" and source.remote and 2 * n < d:
+            route = "svd"  # it gathers the rows, which are smaller than one covariance matrix
+    if route == "gram" and source.remote:
+        raise ValueError('solver="gram" needs every pair of rows in one place; for a Dask array use another solver')
+    if route == "covariance":
+        return covariance.solve(source, settings)
+
+    scaling = scale_rows(source, settings, diagonal=True)
+    if route == "svd":
+        return svd.solve(source, settings, scaling)
+    if route == "krylov":
+        budget = max(cost / costs.krylov_pass(source, count), _PATIENCE if settings.solver == "krylov" else 0)
+        solution = krylov.solve(source, settings, scaling, budget)
+        if solution is not None:
+            return solution
+        if cost == inf:
+            raise np.linalg.LinAlgError("the Krylov solver cannot resolve these variances, and no exact route fits")
+        route = exact
+    return solve_by_gram(source, settings, scaling) if route == "gram" else covariance.solve(source, settings)

@@ -1,0 +1,1 @@
+"""Rows from pandas, Polars and PyArrow tables."""
