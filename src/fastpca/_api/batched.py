@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
-from math import isfinite
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from fastpca._linalg.batched import native as many
-from fastpca._runtime.errors import BadValueError, check_memory
+from fastpca._runtime.checks import check_integer, check_matrices_fit, check_positive, check_switch
+from fastpca._runtime.errors import BadValueError
 from fastpca._runtime.native import as_array
 from fastpca._sources import Source, as_table_or_source, is_sparse, names_of, unframed
 from fastpca._sources.dense import check_table_shape
@@ -19,8 +17,6 @@ from fastpca._sources.sparse import canonical_rows
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-_UNCHECKED_COLUMNS = 1000  # up to here a matrix and its workspace always fit in memory
 
 
 class PCAResult(NamedTuple):
@@ -44,30 +40,13 @@ def _whole_table(X: Any, name: str, invalid: str) -> np.ndarray:
 
 def _solved(X: Any, kernel: Callable[..., tuple[np.ndarray, ...]], table: np.ndarray, *arguments: Any) -> PCAResult:
     """`table` is `X` as an array. A bad cell is reported by its column's name, if `X` has names."""
-    if (d := table.shape[-1]) > _UNCHECKED_COLUMNS:
-        check_memory(48.0 * d * d, f"a {d} x {d} covariance matrix, with its workspace,")
+    check_matrices_fit(table.shape[-1], 6)
     try:
         return PCAResult(*kernel(table, *arguments))
     except BadValueError as error:
         if names := names_of(X):
             error.locate(0, names)
         raise
-
-
-def _check_integer(value: Any, name: str, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0) > 0:
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return operator.index(value)
-
-
-def check_halflife(halflife: Any) -> float:
-    if isinstance(halflife, bool) or not isinstance(halflife, Real):
-        raise TypeError(f"halflife must be a number of rows, not {halflife!r}")
-    if not (isfinite(halflife) and float(halflife) > 0):
-        raise ValueError(f"halflife must be positive and finite, not {halflife}")
-    return float(halflife)
 
 
 def _is_ragged(neighbors: Any) -> bool:
@@ -146,12 +125,11 @@ def rolling_pca(
     """
     if (window is None) == (halflife is None):
         raise ValueError("give exactly one of window and halflife")
-    if standardize not in (True, False):
-        raise TypeError(f"standardize must be True or False, not {standardize!r}")
+    standardize = check_switch(standardize, "standardize")
     table = _whole_table(X, "X", invalid)
-    step = min(_check_integer(step, "step", 1), len(table) + 1)
-    length = 0 if window is None else _check_integer(window, "window", 2)
+    step = min(check_integer(step, "step", 1), len(table) + 1)
+    length = 0 if window is None else check_integer(window, "window", 2)
     if length > len(table):
         raise ValueError(f"window={length} is longer than the {len(table)} rows of X")
-    fading = 0.0 if halflife is None else check_halflife(halflife)
+    fading = 0.0 if halflife is None else check_positive(halflife, "halflife")
     return _solved(X, many.rolling_pca, table, n_components, length, fading, step, standardize, invalid)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastpca._api.batched import check_halflife
 from fastpca._linalg.moments.native import Accumulator, unbiased_exponential_divisor
 from fastpca._model.fitted import whole_if_possible
+from fastpca._runtime.checks import check_positive
 from fastpca._runtime.errors import check_weights, raise_out_of_range
 from fastpca._runtime.native import check_ddof, is_single
 from fastpca._solvers.native import small_update
@@ -34,7 +34,7 @@ class Moments:
     """
 
     def __init__(self, *, halflife: float | None = None) -> None:
-        self._halflife = None if halflife is None else check_halflife(halflife)
+        self._halflife = None if halflife is None else check_positive(halflife, "halflife")
         self._accumulator: Accumulator | None = None  # its merges are deferred
         self._names: tuple[Any, ...] | None = None
         self._single = False  # every batch gave float32

@@ -10,7 +10,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdlib cimport free, malloc
 from posix.mman cimport madvise
 
-from fastpca._kernels.abi.base cimport NEEDS_WORKSPACE, NO_MEMORY, Arena
+from fastpca._kernels.abi.base cimport NEEDS_WORKSPACE, NO_MEMORY, Arena, share
 
 cdef extern from "simd/simd.h":
     bint cpu_has_avx2()
@@ -94,6 +94,38 @@ cdef int spread(Task task, void* plan, Py_ssize_t count, double nanoseconds) exc
     with nogil:
         status = run_watched_tasks(task, plan, count) if count > 1 else task(plan, 0)
     return _checked(status)
+
+
+cdef struct Loop:
+    LoopBody body
+    void* context
+    Py_ssize_t start, count, parts, multiple
+
+
+cdef int _run_part(void* plan, Py_ssize_t part) noexcept nogil:
+    cdef const Loop* loop = <Loop*>plan
+    cdef Span items = share(loop.count, loop.parts, part, loop.multiple)
+    items.start += loop.start
+    return loop.body(loop.context, part, items)
+
+
+cdef int parallel_for(
+    LoopBody body, void* context, Span items, Py_ssize_t parts, Py_ssize_t multiple, double nanoseconds
+) except -1:
+    """Run the body on nearly equal parts of the items, cut at multiples of `multiple`. Returns its highest status.
+
+    `nanoseconds` is about how long all the parts take. None is running when this returns or raises.
+    """
+    cdef Loop loop = Loop(body, context, items.start, items.count, parts, multiple)
+    return spread(_run_part, &loop, parts, nanoseconds)
+
+
+cdef int nested_parallel_for(
+    LoopBody body, void* context, Span items, Py_ssize_t parts, Py_ssize_t multiple
+) noexcept nogil:
+    """`parallel_for` from inside a body, with whichever workers are free."""
+    cdef Loop loop = Loop(body, context, items.start, items.count, parts, multiple)
+    return run_tasks(_run_part, &loop, parts) if parts > 1 else body(context, 0, items)
 
 
 cdef Py_ssize_t task_count(double nanoseconds, Py_ssize_t most) noexcept nogil:

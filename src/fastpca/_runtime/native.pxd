@@ -2,9 +2,10 @@ cimport numpy as cnp
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_SET_ITEM
-from fastpca._kernels.abi.base cimport Centering, Column, Stack, Table
-from fastpca._kernels.abi.base cimport Kernel, Task
-from fastpca._kernels.abi.base cimport Task
+from fastpca._kernels.abi.base cimport Centering, Column, Kernel, Span, Stack, Table, Task
+
+# The body of a parallel loop. It gets the number of its part, and the items in that part.
+ctypedef int (*LoopBody)(void* context, Py_ssize_t part, Span items) noexcept nogil
 
 cdef extern from * nogil:
     bint swap_if_equal "__sync_bool_compare_and_swap"(Py_ssize_t* place, Py_ssize_t old, Py_ssize_t new)
@@ -33,6 +34,12 @@ cdef const void* kernel_table(str folder, bint single) except NULL
 cdef int run(Kernel kernel, void* job) noexcept nogil
 cdef int call(Kernel kernel, void* job, double nanoseconds) except -1
 cdef int spread(Task task, void* plan, Py_ssize_t count, double nanoseconds) except -1
+cdef int parallel_for(
+    LoopBody body, void* context, Span items, Py_ssize_t parts, Py_ssize_t multiple, double nanoseconds
+) except -1
+cdef int nested_parallel_for(
+    LoopBody body, void* context, Span items, Py_ssize_t parts, Py_ssize_t multiple
+) noexcept nogil
 cdef Py_ssize_t task_count(double nanoseconds, Py_ssize_t most) noexcept nogil
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 import os
 import sys
 from typing import Any
+
+from fastpca._runtime.checks import check_integer
 
 MAX_THREADS = 1024
 _OPENBLAS_MAX_THREADS = 64  # in the NumPy and SciPy wheels
@@ -50,11 +51,7 @@ def _threadpoolctl_limit() -> int:
 def set_num_threads(n: int | None) -> None:
     """Use at most `n` threads in this process; `None` restores the default. Results do not depend on it."""
     global _chosen
-    if n is not None and not hasattr(n, "__index__"):
-        raise TypeError(f"n must be a whole number of threads, not {n!r}")
-    if n is not None and not 1 <= operator.index(n) <= MAX_THREADS:
-        raise ValueError(f"n must be from 1 to {MAX_THREADS} threads, not {n}")
-    _chosen = None if n is None else operator.index(n)
+    _chosen = None if n is None else check_integer(n, "the number of threads", 1, MAX_THREADS)
 
 
 def get_num_threads() -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from math import expm1, inf
 
 from fastpca._linalg.eigen.native import eigen_nanoseconds
-from fastpca._runtime.errors import memory_limit
+from fastpca._runtime.checks import matrices_fit
 from fastpca._solvers.krylov import BLOCK_WIDTH
 from fastpca._sources import Source
 
@@ -23,7 +23,7 @@ _LARGEST_ORDER = 32766
 
 def _outer_products(source: Source, depth: int, order: int) -> float:
     """Summing `depth` outer products into a matrix that is then solved."""
-    if order > _LARGEST_ORDER or (order > 2000 and 8 * _MATRIX_COPIES * order**2 > memory_limit()):
+    if order > _LARGEST_ORDER or not matrices_fit(order, _MATRIX_COPIES):
         return inf
     stored = order * source.fill
     if source.fill < 1:

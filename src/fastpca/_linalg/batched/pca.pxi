@@ -10,11 +10,11 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport isnan
 
-from fastpca._runtime.native cimport call, run, spread, task_count
+from fastpca._runtime.native cimport call, parallel_for, run, task_count
 from fastpca._linalg.eigen.native cimport eigen_nanoseconds, explain_matrix
 from fastpca._runtime.native cimport column_in, doubles, fill_stack, new_matrix, table_of
 from fastpca._runtime.native cimport raise_to
-from fastpca._kernels.abi.base cimport BAD_INDEX, NOT_CONVERGED, OK, TOO_FEW_ROWS, share, span
+from fastpca._kernels.abi.base cimport BAD_INDEX, NOT_CONVERGED, OK, TOO_FEW_ROWS, Span, share, span
 from fastpca._kernels.abi.batched cimport StackJob
 from fastpca._kernels.abi.eigen cimport BOTH
 from fastpca._kernels.abi.moments cimport enough_rows, moments_size
@@ -129,13 +129,13 @@ cdef _explain_neighborhood(int status, points, list members, Py_ssize_t item):
 cdef struct Fading:
     const StackJob* job
     double* states
-    Py_ssize_t tasks, state_size, overflowed
+    Py_ssize_t state_size, overflowed
 
 
-cdef int _fade_share(void* plan, Py_ssize_t task) noexcept nogil:
+cdef int _fade_share(void* plan, Py_ssize_t task, Span items) noexcept nogil:
     cdef Fading* fading = <Fading*>plan
     cdef StackJob job = fading.job[0]
-    job.items = share(job.items.count, fading.tasks, task, 1)
+    job.items = items
     job.window.state = fading.states + task * fading.state_size
     cdef int status = run(batched_kernels.rolling, &job)
     raise_to(&fading.overflowed, job.overflowed)
@@ -156,8 +156,8 @@ cdef int _run_fading(StackJob* job, double each) except -1:
         status = call(batched_kernels.rolling, &skip, each * items / tasks)
         if status != OK:
             return status
-    cdef Fading fading = Fading(job, doubles(states), tasks, size, 0)
-    status = spread(_fade_share, &fading, tasks, each * items)
+    cdef Fading fading = Fading(job, doubles(states), size, 0)
+    status = parallel_for(_fade_share, &fading, job.items, tasks, 1, each * items)
     job.overflowed = fading.overflowed
     return status
 

@@ -2,18 +2,14 @@
 
 import numpy as np
 
-from cpython.number cimport PyIndex_Check
-from cpython.object cimport PyObject
+from fastpca._runtime.checks import check_integer
 
-from fastpca._runtime.native cimport call, run, spread, task_count
+from fastpca._runtime.native cimport call, parallel_for, run, task_count
 from fastpca._runtime.native cimport fill_stack, new_array
 from fastpca._runtime.native cimport raise_to
-from fastpca._kernels.abi.base cimport MAX_AXES, NO_MEMORY, OK, is_narrow_float, share, span
+from fastpca._kernels.abi.base cimport MAX_AXES, OK, Span, is_narrow_float, span
 from fastpca._kernels.abi.batched cimport LANE_ORDER
 from fastpca._kernels.abi.eigen cimport AUTO, BOTH
-
-cdef extern from "Python.h":
-    Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* error) except? -1
 
 cdef enum:
     LANE_ITEMS = 6  # fewer items than this leave so many lanes idle that one at a time is faster
@@ -43,12 +39,9 @@ cdef Py_ssize_t check_count(count, str name, Py_ssize_t most, str limit) except 
     """A number of components from 1 to `most`; None means `most`."""
     if count is None:
         return most
-    if type(count) is bool or not PyIndex_Check(count):
-        raise TypeError(f"{name} must be an integer or None, not {count!r}")
-    cdef Py_ssize_t number = PyNumber_AsSsize_t(count, NULL)  # clipped, if it is huge
-    if not 1 <= number <= most:
-        raise ValueError(f"{name} must be from 1 to {limit} = {most}, not {count}")
-    return number
+    if type(count) is int and 1 <= count <= most:
+        return count
+    return check_integer(count, name, 1, most, limit)
 
 
 cdef cnp.ndarray new_results(cnp.ndarray like, int leading, Py_ssize_t rows, Py_ssize_t cols, bint single):
@@ -70,22 +63,24 @@ cdef bint fills_lanes(const StackJob* job) noexcept:
     return job.items.count >= LANE_ITEMS and job.stack.item.cols <= LANE_ORDER and job.method == AUTO
 
 
+cdef enum:
+    STATUS_RADIX = 256  # above any status
+
 cdef struct StackTasks:
     StackJob* job
     Kernel kernel
-    Py_ssize_t tasks, multiple
-    Py_ssize_t fault  # the items from the first at fault on, times NO_MEMORY, plus its status
+    Py_ssize_t fault  # the items from the first at fault on, times STATUS_RADIX, plus its status
     Py_ssize_t overflowed
 
 
-cdef int _run_stack_task(void* plan, Py_ssize_t task) noexcept nogil:
+cdef int _run_stack_task(void* plan, Py_ssize_t _part, Span items) noexcept nogil:
     cdef StackTasks* shares = <StackTasks*>plan
     cdef StackJob job = shares.job[0]
-    job.items = share(job.items.count, shares.tasks, task, shares.multiple)
+    job.items = items
     cdef int status = run(shares.kernel, &job)
     raise_to(&shares.overflowed, job.overflowed)
     if status != OK:
-        raise_to(&shares.fault, (shares.job.items.count - job.failed) * NO_MEMORY + status)
+        raise_to(&shares.fault, (shares.job.items.count - job.failed) * STATUS_RADIX + status)
     return status
 
 
@@ -97,7 +92,7 @@ cdef int run_stack(Kernel kernel, StackJob* job, double each, Py_ssize_t shortes
     cdef Py_ssize_t tasks = task_count(nanoseconds, job.items.count // max(shortest, multiple))
     if tasks == 1:
         return call(kernel, job, nanoseconds)
-    cdef StackTasks shares = StackTasks(job, kernel, tasks, multiple, 0, 0)
-    spread(_run_stack_task, &shares, tasks, nanoseconds)
-    job.failed, job.overflowed = job.items.count - shares.fault // NO_MEMORY, shares.overflowed
-    return shares.fault % NO_MEMORY
+    cdef StackTasks shares = StackTasks(job, kernel, 0, 0)
+    parallel_for(_run_stack_task, &shares, job.items, tasks, multiple, nanoseconds)
+    job.failed, job.overflowed = job.items.count - shares.fault // STATUS_RADIX, shares.overflowed
+    return shares.fault % STATUS_RADIX

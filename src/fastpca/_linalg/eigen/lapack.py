@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastpca._runtime.errors import TooLargeError, check_memory
+from fastpca._runtime.checks import check_matrices_fit
+from fastpca._runtime.errors import TooLargeError
 
 _MAX_INDEX = 2**31 - 1
 _SUBSET_SHARE = 0.2  # for more of the eigenvectors than this, divide and conquer on all of them is faster
@@ -35,7 +36,7 @@ def check_order(order: int) -> None:
     """Raise before anything is allocated for an eigenproblem that cannot be solved."""
     if 2 * order**2 + 6 * order + 1 > _MAX_INDEX:
         raise TooLargeError(f"a matrix of order {order} is past the 32-bit workspace of LAPACK (order 32766)")
-    check_memory(32.0 * order**2, f"an eigenproblem of order {order}")
+    check_matrices_fit(order, 4, "eigenproblem")
 
 
 def eigenpairs(matrix: np.ndarray, count: int, with_axes: bool) -> tuple[np.ndarray, np.ndarray | None]:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastpca._runtime.errors import check_memory, raise_out_of_range, raise_too_few_rows, warn_overflow
+from fastpca._runtime.checks import check_matrices_fit
+from fastpca._runtime.errors import raise_out_of_range, raise_too_few_rows, warn_overflow
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport exp2, sqrt
@@ -22,8 +23,8 @@ cdef enum:
 cdef Accumulator new_accumulator(Py_ssize_t d, bint diagonal):
     """One of weight 0, with its other fields unset."""
     cdef Accumulator accumulator = Accumulator.__new__(Accumulator)
-    if d > 1000 and not diagonal:
-        check_memory(16.0 * d * d, f"a {d} x {d} covariance matrix, with its workspace,")
+    if d > 1000 and not diagonal:  # a small call is spared the Python function
+        check_matrices_fit(d, 2)
     cdef cnp.npy_intp size = moments_size(d, diagonal)
     accumulator.data = new_array(1, &size, False)
     accumulator.moments = moments_at(doubles(accumulator.data), d, diagonal)

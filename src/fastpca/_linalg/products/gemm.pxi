@@ -2,9 +2,8 @@
 
 cimport numpy as cnp
 
-from fastpca._runtime.native cimport call, run, spread, task_count
+from fastpca._runtime.native cimport call, nested_parallel_for, parallel_for, run, task_count
 from fastpca._runtime.native cimport centering_of, doubles, is_single, new_array, new_matrix, table_of
-from fastpca._runtime.native cimport run_tasks
 from fastpca._kernels.abi.base cimport (
     F64, NO_MEMORY, OK, Kernel, Span, ceil_div, no_centering, share, span, strided_table, transposed,
 )
@@ -25,40 +24,41 @@ cdef double product_nanoseconds(const ProductJob* job) noexcept nogil:
 cdef struct GemmTasks:
     const ProductJob* job
     Kernel kernel
-    Py_ssize_t count
     bint by_rows
+    Py_ssize_t count, multiple
 
 
-cdef int _run_gemm_task(void* plan, Py_ssize_t task) noexcept nogil:
-    cdef GemmTasks* shares = <GemmTasks*>plan
-    cdef ProductJob job = shares.job[0]
-    if shares.by_rows:
-        job.rows = share(job.rows.count, shares.count, task, 8)
-        job.rows.start += shares.job.rows.start
+cdef int _run_gemm_task(void* context, Py_ssize_t _part, Span items) noexcept nogil:
+    cdef const GemmTasks* tasks = <GemmTasks*>context
+    cdef ProductJob job = tasks.job[0]
+    if tasks.by_rows:
+        job.rows = items
     else:
-        job.cols = share(job.cols.count, shares.count, task, TASK_COLS // 2)
-    return run(shares.kernel, &job)
+        job.cols = items
+    return run(tasks.kernel, &job)
 
 
 cdef inline GemmTasks _cut(Kernel kernel, const ProductJob* job, double nanoseconds) noexcept nogil:
     cdef Py_ssize_t by_rows = task_count(nanoseconds, job.rows.count // TASK_ROWS)
     cdef Py_ssize_t by_cols = task_count(nanoseconds, job.cols.count // TASK_COLS)
     if by_cols > 1 and (by_rows == 1 or job.rows.count < job.cols.count):
-        return GemmTasks(job, kernel, by_cols, False)
-    return GemmTasks(job, kernel, by_rows, True)
+        return GemmTasks(job, kernel, False, by_cols, TASK_COLS // 2)
+    return GemmTasks(job, kernel, True, by_rows, 8)
 
 
 cdef inline int _run(Kernel kernel, ProductJob* job, double nanoseconds) except -1:
-    cdef GemmTasks shares = _cut(kernel, job, nanoseconds)
-    if shares.count == 1:
+    cdef GemmTasks tasks = _cut(kernel, job, nanoseconds)
+    if tasks.count == 1:
         return call(kernel, job, nanoseconds)
-    return spread(_run_gemm_task, &shares, shares.count, nanoseconds)
+    cdef Span items = job.rows if tasks.by_rows else job.cols
+    return parallel_for(_run_gemm_task, &tasks, items, tasks.count, tasks.multiple, nanoseconds)
 
 
 cdef int share_product(ProductJob* job, bint single) noexcept nogil:
     """`run_product` from inside a task, with whichever workers are free."""
-    cdef GemmTasks shares = _cut(gemm_kernels[single].product, job, product_nanoseconds(job))
-    return run_tasks(_run_gemm_task, &shares, shares.count) if shares.count > 1 else run(shares.kernel, job)
+    cdef GemmTasks tasks = _cut(gemm_kernels[single].product, job, product_nanoseconds(job))
+    cdef Span items = job.rows if tasks.by_rows else job.cols
+    return nested_parallel_for(_run_gemm_task, &tasks, items, tasks.count, tasks.multiple)
 
 
 cdef int run_product(ProductJob* job, bint single) except -1:
@@ -129,9 +129,8 @@ cdef int _add_chunk(const Cross* cross, Py_ssize_t part, Span rows) noexcept nog
     return run(gemm_kernels[False].product, &backward)
 
 
-cdef int _add_part(void* plan, Py_ssize_t part) noexcept nogil:
+cdef int _add_part(void* plan, Py_ssize_t part, Span rows) noexcept nogil:
     cdef const Cross* cross = <Cross*>plan
-    cdef Span rows = share(cross.forward.left.rows, cross.parts, part, 8)
     cdef Py_ssize_t start_block, start, stop = rows.start + rows.count
     for start_block in range(ceil_div(stop - rows.start, cross.chunk)):
         start = rows.start + start_block * cross.chunk
@@ -160,5 +159,5 @@ def scatter_times(block, tuple centering, cnp.ndarray axes, cnp.ndarray weights)
     plan.chunk = min(plan.chunk, share(table.rows, plan.parts, 0, 8).count + 8)
     sums, scores = new_array(3, shape, False, True), new_matrix(plan.parts * plan.chunk, width)
     plan.sums, plan.scores = doubles(sums), doubles(scores)
-    spread(_add_part, &plan, plan.parts, 2 * product_nanoseconds(&plan.forward))
+    parallel_for(_add_part, &plan, span(0, table.rows), plan.parts, 8, 2 * product_nanoseconds(&plan.forward))
     return sums.sum(axis=0)

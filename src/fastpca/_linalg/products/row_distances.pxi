@@ -5,10 +5,10 @@ from cython cimport floating
 from libc.math cimport NAN, isfinite
 from libc.stdlib cimport free, malloc
 
-from fastpca._runtime.native cimport run, spread, task_count
+from fastpca._runtime.native cimport parallel_for, run, task_count
 from fastpca._runtime.native cimport centering_of, doubles, is_single, new_vector, table_of
 from fastpca._kernels.abi.base cimport (
-    F32, F64, NOT_FINITE, NO_MEMORY, OK, Centering, Span, Table, ceil_div, share, span, strided_table, transposed,
+    F32, F64, NOT_FINITE, NO_MEMORY, OK, Centering, Span, Table, ceil_div, span, strided_table, transposed,
 )
 from fastpca._kernels.abi.gemm cimport GemmKernels, ProductJob
 
@@ -95,8 +95,7 @@ cdef class _Plan:
     cdef Py_ssize_t parts, chunk, held
     cdef double* out
 
-    cdef int run_part(self, Py_ssize_t part) noexcept nogil:
-        cdef Span rows = share(self.table.rows, self.parts, part, 8)
+    cdef int run_part(self, Span rows) noexcept nogil:
         cdef char* space = <char*>malloc(min(self.chunk, rows.count + 1) * self.held * sizeof(double))
         cdef Py_ssize_t start_block, start, stop = rows.start + rows.count
         cdef int status = OK
@@ -150,8 +149,8 @@ cdef class _Plan:
         return job
 
 
-cdef int _run_part(void* plan, Py_ssize_t part) noexcept nogil:
-    return (<_Plan>plan).run_part(part)
+cdef int _run_part(void* plan, Py_ssize_t _part, Span rows) noexcept nogil:
+    return (<_Plan>plan).run_part(rows)
 
 
 def squares(block, tuple centering, cnp.ndarray axes not None, gains, double residual_gain, double trusted_share):
@@ -183,4 +182,4 @@ def squares(block, tuple centering, cnp.ndarray axes not None, gains, double res
     cdef ProductJob whole = plain_job(plan.table, transposed(plan.axes), NULL, 0)
     cdef double nanoseconds = product_nanoseconds(&whole) + n * (2 + 0.4 * plan.held)
     plan.parts = task_count(nanoseconds, n // TASK_ROWS)
-    return out, spread(_run_part, <void*>plan, plan.parts, nanoseconds) != OK
+    return out, parallel_for(_run_part, <void*>plan, span(0, n), plan.parts, 8, nanoseconds) != OK

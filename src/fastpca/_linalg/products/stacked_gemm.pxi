@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastpca._runtime.native cimport run, spread, task_count
+from fastpca._runtime.native cimport parallel_for, run, task_count
 from fastpca._runtime.native cimport fill_stack, is_single
-from fastpca._kernels.abi.base cimport OK, Kernel, Span, Stack, item_offset, share, span, transposed
+from fastpca._kernels.abi.base cimport OK, Kernel, Span, Stack, item_offset, span, transposed
 
 cdef extern from "numpy/arrayobject.h":
     tuple PyArray_IntTupleFromIntp(int count, const cnp.npy_intp* values)
@@ -47,7 +47,7 @@ cdef struct Plan:
     ProductJob job
     Stack rows, components, means, out
     Kernel kernel
-    Py_ssize_t items, tasks
+    Py_ssize_t items
     bint projects, has_means
 
 
@@ -61,9 +61,8 @@ cdef inline void _move_to(const Plan* plan, ProductJob* job, Py_ssize_t item) no
         )
 
 
-cdef int _run_stacked_task(void* shared, Py_ssize_t task) noexcept nogil:
+cdef int _run_stacked_task(void* shared, Py_ssize_t _part, Span items) noexcept nogil:
     cdef const Plan* plan = <Plan*>shared
-    cdef Span items = share(plan.items, plan.tasks, task, 1)
     cdef ProductJob job = plan.job
     cdef Py_ssize_t item
     cdef int status = OK
@@ -101,8 +100,8 @@ cdef int run_products(
     cdef double each = product_nanoseconds(&plan.job) + ITEM_NS
     if task_count(each, 4) < min(plan.items, 4):
         plan.kernel = gemm_kernels[single].product
-        plan.tasks = task_count(each * plan.items, plan.items)
-        return spread(_run_stacked_task, &plan, plan.tasks, each * plan.items)
+        parts = task_count(each * plan.items, plan.items)
+        return parallel_for(_run_stacked_task, &plan, span(0, plan.items), parts, 1, each * plan.items)
     for item in range(plan.items):  # each is large enough to share out
         _move_to(&plan, &plan.job, item)
         status = max(status, run_product(&plan.job, single))

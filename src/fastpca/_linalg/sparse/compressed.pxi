@@ -9,11 +9,11 @@ cimport numpy as cnp
 from libc.math cimport isfinite, sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from fastpca._runtime.native cimport run, spread, task_count
+from fastpca._runtime.native cimport parallel_for, run, task_count
 from fastpca._linalg.products.native cimport plain_job, run_product
 from fastpca._runtime.native cimport centering_of, doubles, kind_of, new_array, new_matrix, new_vector, table_of
 from fastpca._linalg.moments.native cimport Accumulator, new_accumulator
-from fastpca._kernels.abi.base cimport F32, F64, OK, Centering, Kernel, Table, share, span, transposed
+from fastpca._kernels.abi.base cimport F32, F64, OK, Centering, Kernel, Span, Table, span, transposed
 from fastpca._kernels.abi.gemm cimport ProductJob
 from fastpca._kernels.abi.moments cimport MomentsView
 from fastpca._kernels.abi.sparse cimport SparseJob
@@ -33,7 +33,7 @@ cdef class _Plan:
     cdef bint by_bands
     cdef list operands  # what the job points to
 
-    cdef int run_share(self, Py_ssize_t task) noexcept nogil:
+    cdef int run_part(self, Py_ssize_t task, Span rows) noexcept nogil:
         cdef SparseJob job = self.job
         cdef Py_ssize_t start, stop
         if self.by_bands:
@@ -42,17 +42,17 @@ cdef class _Plan:
             stop = job.d - <Py_ssize_t>(job.d * sqrt(1 - <double>(task + 1) / self.tasks))
             job.cols = span(start, stop - start)
         else:
-            job.rows = share(job.rows.count, self.tasks, task, 1)
+            job.rows = rows
             job.out += task * self.part_size
         return run(self.kernel, &job)
 
     cdef int write(self, cnp.ndarray out, Py_ssize_t tasks) except -1:
         self.job.out, self.tasks = _aligned(out) if self.part_size else doubles(out), tasks
-        return spread(_run_share, <void*>self, tasks, self.nanoseconds)
+        return parallel_for(_run_part, <void*>self, self.job.rows, tasks, 1, self.nanoseconds)
 
 
-cdef int _run_share(void* plan, Py_ssize_t task) noexcept nogil:
-    return (<_Plan>plan).run_share(task)
+cdef int _run_part(void* plan, Py_ssize_t task, Span rows) noexcept nogil:
+    return (<_Plan>plan).run_part(task, rows)
 
 
 cdef inline Py_ssize_t _padded(Py_ssize_t width) noexcept:
