@@ -13,19 +13,25 @@ from fastpca._solvers.problem import Solution
 
 _SHARE_ULPS = 8  # of rounding allowed when a share is compared with its target
 _TIED = 1e-9
+_FEW_COLUMNS = 32  # so few that axes of no variance cost nothing; scikit-learn's checks expect them
 
 
-def most_components(settings: Settings, rows: float, d: int) -> int:
-    """How many variances must be found: the count asked for, or else all min(n, d) of them."""
-    limit = d if rows >= d else int(rows)
+def most_components(settings: Settings, rows: float, d: int, weight: float = 0) -> int:
+    """How many variances must be found: the count asked for, or else all min(n, d) of them.
+
+    The rows' total `weight` allows as many components as repeated rows would. Those beyond `rows` have no variance,
+    so a wide table gets them only on request.
+    """
+    n = max(rows, weight)
+    limit = d if n >= d else int(n)
     wanted = settings.n_components
     if type(wanted) is int:
         if wanted > limit:
             raise ValueError(f"n_components={wanted} must be at most min(n_samples, n_features) = {limit}")
         return wanted
-    if wanted == "mle" and rows < d:
-        raise ValueError(f'n_components="mle" needs at least as many rows as columns, not {rows:g} and {d}')
-    return limit
+    if wanted == "mle" and n < d:
+        raise ValueError(f'n_components="mle" needs at least as many rows as columns, not {n:g} and {d}')
+    return limit if d <= _FEW_COLUMNS or wanted == "mle" else int(min(limit, rows))
 
 
 def reaching_share(share: float, values: np.ndarray, scaling: Scaling) -> int | None:

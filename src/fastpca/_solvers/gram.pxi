@@ -169,7 +169,7 @@ cdef tuple _solve_rows(_Rows rows, settings, Py_ssize_t most, Py_ssize_t possibl
 def solve_by_gram(source, settings, Scaling scaling):
     cdef _Rows rows = _Rows.__new__(_Rows, source, scaling)
     cdef Py_ssize_t n = rows.n, d = rows.d, resolved = 0, rank = 0
-    cdef Py_ssize_t most = most_components(settings, max(n, scaling.accumulator.moments.weight[0]), d)
+    cdef Py_ssize_t most = most_components(settings, n, d, scaling.accumulator.moments.weight[0])
     cdef Py_ssize_t possible = min(n - scaling.units.center, d - scaling.constant_count)
     cdef cnp.ndarray found, combinations = None
     if possible:

@@ -42,7 +42,7 @@ def _triangle(block: blocks.Block, weights: np.ndarray | None, centering: blocks
 
 def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     n, d = source.counted_rows(), source.shape[1]
-    most = most_components(settings, max(n, scaling.accumulator.weight), d)
+    most = most_components(settings, n, d, scaling.accumulator.weight)
     check_memory(48.0 * min(n, d) * d, f'solver="svd" on a table of shape {source.shape}')
     if n >= d:
         task = partial(_triangle, centering=scaling.centering)
