@@ -10,7 +10,7 @@ from math import expm1, inf
 
 from fastpca._linalg.eigen.native import eigen_nanoseconds
 from fastpca._runtime.checks import matrices_fit
-from fastpca._solvers.krylov import BLOCK_WIDTH
+from fastpca._solvers.lanczos import BLOCK_WIDTH
 from fastpca._sources import Source
 
 # An exact route this quick is always taken. Krylov could save a millisecond or two, but would lose as much on a flat

@@ -6,20 +6,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastpca._linalg.eigen.native import eigenpairs
+from fastpca._linalg.eigen.native import rough_eigenpairs
 from fastpca._linalg.moments.native import finish_gram
 from fastpca._linalg.orthonormal import mix_rows
 from fastpca._linalg.products.native import multiply
+from fastpca._runtime.errors import check_memory
 from fastpca._solvers.problem import EPS
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
+BLOCK_WIDTH = 8
 _SPARE_BLOCKS = 12  # room to grow between restarts, beyond twice the wanted vectors
-_WELL_CONDITIONED = 1e-2  # smallest eigenvalue of a block's Gram matrix for one orthonormalisation to be enough
-
-
-def capacity(wanted: int, width: int) -> int:
-    return 2 * wanted + _SPARE_BLOCKS * width
+# Limits on the smallest eigenvalue of a block's Gram matrix, with the rows scaled to unit length:
+_WELL_CONDITIONED = 1e-2  # above this, one orthonormalisation is enough
+_INDEPENDENT = 1e-8  # below this, the Gram matrix has lost too many digits of the block's weakest directions
 
 
 def remove_span(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -36,43 +36,73 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 class Lanczos:
     """A growing orthonormal basis, orthogonal to `locked`, and the symmetric operator projected onto it."""
 
-    def __init__(self, operator: Operator, locked: np.ndarray, wanted: int, width: int) -> None:
-        self.operator, self.wanted, self.first = operator, wanted, len(locked)
+    def __init__(self, operator: Operator, locked: np.ndarray) -> None:
+        self.operator, self.rows, self.first = operator, locked, len(locked)
         d = locked.shape[1]
         self.room = d - self.first
-        self.rows = np.empty((self.first + min(capacity(wanted, width), self.room), d))
-        self.rows[: self.first] = locked
-        self.projected = np.empty((len(self.rows) - self.first,) * 2)
+        self.projected = np.zeros((0, 0))
+        self.image = np.zeros((0, d))  # of the last block, outside the basis
         self.size = self.recent = 0
         # A fixed seed, so that every run gives the same answer.
-        self.random = np.random.default_rng([self.first, width])
-        self.block = self._next_block(np.zeros((min(width, self.room), d)), np.zeros(1))
-        self.coupling = np.zeros((0, 0))
+        self.random = np.random.default_rng([self.first, d])
+        self.block = self._random_block(min(BLOCK_WIDTH, self.room))
 
-    def _next_block(self, vectors: np.ndarray, before: np.ndarray) -> np.ndarray:
+    def _noise(self, count: int) -> np.ndarray:
+        return self.random.random((count, self.rows.shape[1])) - 0.5
+
+    def _random_block(self, count: int) -> np.ndarray:
+        vectors = self._noise(count)
+        before = _lengths(vectors)
+        remove_span(vectors, self.rows[: self.first + self.size])
+        return self._orthonormal(vectors, before) if count else vectors
+
+    def _orthonormal(self, vectors: np.ndarray, before: np.ndarray) -> np.ndarray:
         """Orthonormal rows that span `vectors`, which had lengths `before` until the basis was removed from them."""
-        basis = self.rows[: self.first + self.size]
         while True:
             gram = finish_gram(multiply(vectors, vectors.T), None)
-            lengths = np.sqrt(gram.diagonal())
-            lost = lengths <= 1e-12 * before
-            if np.count_nonzero(lost):
-                vectors[lost] = self.random.standard_normal((np.count_nonzero(lost), vectors.shape[1]))
-                before = _lengths(vectors)
+            lengths = np.sqrt(gram.diagonal()).clip(min=1e-150)
+            strengths, rotation, _ = rough_eigenpairs(gram / (lengths * lengths[:, None]))
+            kept = min((lengths / np.maximum(before, lengths)).tolist())
+            if strengths[-1] < _INDEPENDENT or kept < 1e4 * EPS:
+                vectors = self._gram_schmidt(vectors.copy(), before)
             else:
-                gram /= lengths * lengths[:, None]
-                spread, rotation, _ = eigenpairs(gram, len(gram), EPS)
-                rotation /= np.sqrt(np.maximum(spread, EPS))[:, None] * lengths
-                vectors = multiply(rotation, vectors)
-                if spread[-1] * min((lengths / before).tolist()) ** 2 > _WELL_CONDITIONED:
+                vectors = multiply(rotation / (np.sqrt(strengths)[:, None] * lengths), vectors)
+                if strengths[-1] * kept**2 > _WELL_CONDITIONED:
                     return vectors
-                before = np.ones(len(vectors))
-            remove_span(vectors, basis)
+            before = np.ones(len(vectors))
+            remove_span(vectors, self.rows[: self.first + self.size])
 
-    def extend(self) -> None:
-        """Apply the operator to one more block."""
+    def _gram_schmidt(self, vectors: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """A row of which only rounding is left gives way to a random one."""
+        for i in range(len(vectors)):
+            row = vectors[i : i + 1]
+            for _ in range(2):
+                remove_span(row, vectors[:i])
+            if _lengths(row)[0] <= max(8 * EPS * before[i], 1e-150):
+                row[:] = self._noise(1)
+                remove_span(row, vectors[:i])
+            row /= _lengths(row)
+        return vectors
+
+    def _make_room(self, wanted: int) -> None:
+        """For one more block: by a restart if the basis is long enough for `wanted` vectors, and else by growing."""
+        capacity = min(2 * wanted + _SPARE_BLOCKS * BLOCK_WIDTH, self.room)
+        if self.size + len(self.block) <= capacity:
+            d, used = self.rows.shape[1], self.first + self.size
+            check_memory(8.0 * d * (self.first + capacity + wanted), "the Krylov basis")
+            rows, projected = np.empty((self.first + capacity, d)), np.empty((capacity, capacity))
+            rows[:used], projected[: self.size, : self.size] = self.rows[:used], self._matrix()
+            self.rows, self.projected = rows, projected
+            return
+        values, combinations, _ = self.ritz((wanted + self.size) // 2 - len(self.block))
+        mix_rows(combinations, self.rows[self.first : self.first + self.size])
+        self.size, self.recent = len(values), 0
+        self.projected[: self.size, : self.size] = np.diag(values)
+
+    def extend(self, wanted: int) -> None:
+        """Apply the operator to one more block. A restart keeps more than `wanted` leading Ritz vectors."""
         if self.size + len(self.block) > len(self.projected):
-            self._restart()
+            self._make_room(wanted)
         old, self.size = self.size, self.size + len(self.block)
         basis = self.rows[: self.first + self.size]
         basis[self.first + old :] = self.block
@@ -90,27 +120,18 @@ class Lanczos:
         self.recent = old
 
         left = self.room - self.size
-        if left >= len(image):
-            self.block = self._next_block(image.copy(), before)
-        else:
-            self.block = self._next_block(np.zeros((left, image.shape[1])), np.zeros(1)) if left else image[:0]
-        self.coupling = multiply(image, self.block.T)
+        self.block = self._orthonormal(image, before) if left >= len(image) else self._random_block(left)
+        self.image = image
+
+    def _matrix(self) -> np.ndarray:
+        return np.ascontiguousarray(self.projected[: self.size, : self.size])
 
     def ritz(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The largest Ritz values, their vectors' coefficients in the basis, and the norms of their residuals."""
-        matrix = np.ascontiguousarray(self.projected[: self.size, : self.size])
-        values, combinations, _ = eigenpairs(matrix, min(count, self.size), 1.0)  # absolute accuracy is all it has
-        return (
-            values,
-            combinations,
-            _lengths(multiply(combinations[:, self.size - len(self.coupling) :], self.coupling)),
-        )
+        # Rounding leaves the matrix slightly indefinite, which a solver that seeks relative accuracy would magnify.
+        values, combinations, _ = rough_eigenpairs(self._matrix(), min(count, self.size))
+        coupling = multiply(self.image, self.block.T)
+        return values, combinations, _lengths(multiply(combinations[:, self.size - len(coupling) :], coupling))
 
     def vectors(self, combinations: np.ndarray) -> np.ndarray:
         return multiply(combinations, self.rows[self.first : self.first + self.size])
-
-    def _restart(self) -> None:
-        values, combinations, _ = self.ritz((self.wanted + self.size) // 2 - len(self.block))
-        mix_rows(combinations, self.rows[self.first : self.first + self.size])
-        self.size, self.recent = len(values), 0
-        self.projected[: self.size, : self.size] = np.diag(values)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -14,6 +16,27 @@ from fastpca._sources import Source
 _ALWAYS_COVARIANCE = 24  # columns; the matrix is so small that a model may as well be able to take more rows
 _SHORT_SIDE = 128  # measured: up to here no route beats the exact one whose matrix has this order
 _PATIENCE = 200  # passes that solver="krylov" may take even where an exact route would be quicker
+_WORTH_A_TRY = 60  # passes that an exact route must cost; it takes about four to see that a share is out of reach
+
+
+def _krylov_is_quicker(source: Source, wanted: int | float | str | None, cost: float) -> bool:
+    if cost <= costs.KRYLOV_FLOOR:
+        return False
+    if type(wanted) is float:
+        return cost == inf or (wanted < 1 and cost > _WORTH_A_TRY * costs.krylov_pass(source, 1))
+    return type(wanted) is int and costs.krylov(source, min(wanted, *source.shape)) < cost
+
+
+def _krylov_budget(source: Source, settings: Settings, cost: float) -> krylov.Budget:
+    wanted, most = settings.n_components, min(source.shape)
+    if type(wanted) is int:
+        count = min(wanted, most)
+    else:
+        count = bisect(range(1, most + 1), cost, key=partial(costs.krylov, source))
+    passes = cost / costs.krylov_pass(source, count)
+    if settings.solver == "krylov":
+        return krylov.Budget(max(passes, _PATIENCE), source.shape[1])
+    return krylov.Budget(passes, count)
 
 
 def solve(source: Source, settings: Settings) -> Solution:
@@ -26,8 +49,7 @@ def solve(source: Source, settings: Settings) -> Solution:
     count = min(wanted if type(wanted) is int else d, n, d)
     cost, exact = min((costs.covariance(source, count), "covariance"), (costs.gram(source, count), "gram"))
     if route == "auto":
-        few = type(wanted) is int and cost > costs.KRYLOV_FLOOR and costs.krylov(source, count) < cost
-        route = "krylov" if few or (cost == inf and type(wanted) is float) else exact
+        route = "krylov" if _krylov_is_quicker(source, wanted, cost) else exact
         if route == "covariance" and source.remote and 2 * n < d:
             route = "svd"  # it gathers the rows, which are smaller than one covariance matrix
     if route == "gram" and source.remote:
@@ -39,8 +61,7 @@ def solve(source: Source, settings: Settings) -> Solution:
     if route == "svd":
         return svd.solve(source, settings, scaling)
     if route == "krylov":
-        budget = max(cost / costs.krylov_pass(source, count), _PATIENCE if settings.solver == "krylov" else 0)
-        solution = krylov.solve(source, settings, scaling, budget)
+        solution = krylov.solve(source, settings, scaling, _krylov_budget(source, settings, cost))
         if solution is not None:
             return solution
         if cost == inf:

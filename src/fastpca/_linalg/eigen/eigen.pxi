@@ -82,10 +82,10 @@ cdef EigenJob _job(cnp.ndarray matrix, int method, double eps, bint semidefinite
     return job
 
 
-def rough_eigenpairs(cnp.ndarray matrix):
-    """All of `eigenpairs`, whatever the error."""
+def rough_eigenpairs(cnp.ndarray matrix, count=None):
+    """As `eigenpairs`, whatever the error; all of them by default."""
     cdef EigenJob job = _job(matrix, TRIDIAGONAL, DBL_EPSILON, False)
-    return _by_tridiagonal(&job, matrix, job.order, True)
+    return _by_tridiagonal(&job, matrix, count or job.order, True)
 
 
 cdef tuple _by_projections(EigenJob* job, cnp.ndarray matrix, tuple found, Py_ssize_t count, bint may_refine):

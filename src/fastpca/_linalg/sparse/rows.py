@@ -59,7 +59,7 @@ class SparseRows(Compressed):
         """With each entry times its factor."""
         return SparseRows(self.offsets, self.indices, self.values * factors, self.shape[1])
 
-    def _transposed(self) -> SparseRows:
+    def transposed(self) -> SparseRows:
         return SparseRows(*transpose_compressed(self.offsets, self.indices, self.values, self.shape[1]), self.shape[0])
 
     def mark_heavy_columns(self, weights: np.ndarray) -> None:
@@ -140,14 +140,14 @@ class SparseRows(Compressed):
         """The upper triangle of C @ C.T for the centred rows C."""
         n, d = self.shape
         if self.count > DENSE_FILL * n * d:
-            columns, step = self._transposed(), max(DENSE_BLOCK // n, n)
+            columns, step = self.transposed(), max(DENSE_BLOCK // n, n)
             parts = (slice(start, start + step) for start in range(0, d, step))
             return reduce(
                 iadd, (dense_gram(columns[part].dense().T, take_centering(centering, part)) for part in parts)
             )
         light, mean, full = self._light(centering)
         result = np.zeros((n, n))
-        light._transposed().write_scatter(result, None, np.zeros(n))
+        light.transposed().write_scatter(result, None, np.zeros(n))
         if full is not None:
             result += dense_gram(*full)
         along = light.times((None, None, None), mean[None]) - 0.5 * multiply(mean[None], mean[:, None])
