@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastpca._runtime.bfloat16 import is_bfloat16
 from fastpca._runtime.convert import to_real_array
 from fastpca._runtime.errors import check_memory
 
@@ -9,7 +10,8 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport isfinite
 
 from fastpca._kernels.abi.base cimport (
-    F16, F32, F64, I16, I32, I64, I8, LONG_DOUBLE, SWAPPED, is_narrow_float, no_centering, strided_table,
+    BF16, BOOL, F16, F32, F64, I16, I32, I64, I8, LONG_DOUBLE, SWAPPED, U16, U32, U64, U8, is_narrow_float,
+    no_centering, strided_table,
 )
 
 
@@ -25,9 +27,14 @@ cdef int kind_of(cnp.ndarray array) noexcept:
         kind = F16
     elif number == cnp.NPY_LONGDOUBLE:
         kind = LONG_DOUBLE
-    elif number == cnp.NPY_BOOL or cnp.PyTypeNum_ISINTEGER(number):
+    elif number == cnp.NPY_BOOL:
+        kind = BOOL
+    elif cnp.PyTypeNum_ISSIGNED(number):
         kind = I8 if size == 1 else I16 if size == 2 else I32 if size == 4 else I64
-        kind += not cnp.PyTypeNum_ISSIGNED(number)
+    elif cnp.PyTypeNum_ISUNSIGNED(number):
+        kind = U8 if size == 1 else U16 if size == 2 else U32 if size == 4 else U64
+    elif size == 2 and is_bfloat16(array.dtype):
+        kind = BF16
     else:
         return -1
     return kind if cnp.PyArray_ISNOTSWAPPED(array) else kind + SWAPPED

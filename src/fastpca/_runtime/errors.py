@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fastpca._runtime.bfloat16 import widen_bfloat16
+
 _SCAN_ELEMENTS = 1 << 18
 _ALWAYS_FITS = 1 << 25
 
@@ -64,7 +66,7 @@ def check_finite(array: Any, name: str, weights: np.ndarray | None = None, item:
     """Raise for the first NaN or infinity in a row with weight. `array` is anything sliced by rows."""
     step = max(_SCAN_ELEMENTS // max(int(np.prod(array.shape[1:])), 1), 1)
     for start in range(0, array.shape[0], step):
-        rows = np.asarray(array[start : start + step])
+        rows = widen_bfloat16(np.asarray(array[start : start + step]))
         bad = ~np.isfinite(rows)
         if weights is not None:
             bad &= (weights[start : start + step] != 0)[:, None]
@@ -109,6 +111,7 @@ def raise_too_few_rows(weight: float, ddof: float, weighted: bool, item: tuple[i
 
 
 def raise_not_symmetric(matrix: np.ndarray, name: str, item: tuple[int, ...] = ()) -> NoReturn:
+    matrix = widen_bfloat16(matrix)
     gaps = np.abs(matrix / 2 - matrix.T / 2)
     i, j = first_index(gaps == gaps.max())
     raise ValueError(

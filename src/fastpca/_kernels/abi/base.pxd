@@ -14,20 +14,29 @@ cdef enum Status:
     TOO_FEW_ROWS
     NO_MEMORY
 
+# The traits of an element type are fields of its Kind, so asking for one costs a single instruction.
+cdef enum Trait:
+    BYTES = 1  # times its size
+    DIGITS = 1 << 5  # times its binary digits, without the sign
+    SIGNED = 1 << 12
+    FLOATING = 1 << 13
+    SWAPPED = 1 << 14  # added to a kind that is stored in the other byte order
+
 cdef enum Kind:
-    F64
-    F32
-    F16
-    LONG_DOUBLE
-    I8
-    U8
-    I16
-    U16
-    I32
-    U32
-    I64
-    U64
-    SWAPPED = 16  # added to a kind that is stored in the other byte order
+    LONG_DOUBLE = sizeof(long double) * BYTES + 64 * DIGITS + SIGNED + FLOATING
+    F64 = 8 * BYTES + 53 * DIGITS + SIGNED + FLOATING
+    F32 = 4 * BYTES + 24 * DIGITS + SIGNED + FLOATING
+    F16 = 2 * BYTES + 11 * DIGITS + SIGNED + FLOATING
+    BF16 = 2 * BYTES + 8 * DIGITS + SIGNED + FLOATING
+    BOOL = 1 * BYTES + 1 * DIGITS  # any byte but zero is True
+    I8 = 1 * BYTES + 7 * DIGITS + SIGNED
+    U8 = 1 * BYTES + 8 * DIGITS
+    I16 = 2 * BYTES + 15 * DIGITS + SIGNED
+    U16 = 2 * BYTES + 16 * DIGITS
+    I32 = 4 * BYTES + 31 * DIGITS + SIGNED
+    U32 = 4 * BYTES + 32 * DIGITS
+    I64 = 8 * BYTES + 63 * DIGITS + SIGNED
+    U64 = 8 * BYTES + 64 * DIGITS
 
 ctypedef int (*Task)(void* plan, Py_ssize_t index) noexcept nogil
 
@@ -72,18 +81,20 @@ ctypedef int (*Kernel)(void* job, Arena* arena) noexcept nogil
 
 
 cdef inline Py_ssize_t kind_size(int kind) noexcept nogil:
-    kind = kind & ~SWAPPED
-    if kind == LONG_DOUBLE:
-        return sizeof(long double)
-    if kind == F64 or kind >= I64:
-        return 8
-    if kind == F32 or kind >= I32:
-        return 4
-    return 2 if kind == F16 or kind >= I16 else 1
+    return kind & (DIGITS - 1)
+
+
+cdef inline int kind_digits(int kind) noexcept nogil:
+    return (kind & (SIGNED - 1)) // DIGITS
+
+
+cdef inline bint is_rounded(int kind) noexcept nogil:
+    return (kind & FLOATING) != 0
 
 
 cdef inline bint is_narrow_float(int kind) noexcept nogil:
-    return kind & ~SWAPPED == F32 or kind & ~SWAPPED == F16
+    """Results are float32 for these types."""
+    return is_rounded(kind) and kind_size(kind) <= 4
 
 
 cdef inline Span span(Py_ssize_t start, Py_ssize_t count) noexcept nogil:

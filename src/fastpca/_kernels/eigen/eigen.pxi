@@ -11,8 +11,8 @@ cdef enum:
 
 cdef inline double asymmetry_allowed(const Table* table) noexcept nogil:
     cdef int kind = table.kind & ~SWAPPED
-    if kind == F16:
-        return 1.0 / 512
+    if kind == F16 or kind == BF16:
+        return power_of_two(2 - kind_digits(kind))  # two units in the last place
     return ASYMMETRY_ULPS * sqrt(<double>table.rows) * (FLT_EPSILON if kind == F32 else DBL_EPSILON)
 
 

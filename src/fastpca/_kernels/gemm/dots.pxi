@@ -33,7 +33,7 @@ cdef struct Dots:
 
 
 cdef inline bint is_streamable(const Table* table, Py_ssize_t stride) noexcept nogil:
-    return table.columns == NULL and NATIVE <= table.kind <= HALF_NATIVE and stride == kind_size(table.kind)
+    return table.columns == NULL and table.kind in (NATIVE, HALF_NATIVE) and stride == kind_size(table.kind)
 
 
 cdef inline bint _can_stream_axes(const ProductJob* job) noexcept nogil:

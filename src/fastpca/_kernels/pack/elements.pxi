@@ -19,7 +19,7 @@ cdef union Element:
 
 
 cdef inline bint is_wide_integer(int kind) noexcept nogil:
-    return kind & ~SWAPPED >= I64
+    return not is_rounded(kind) and kind_size(kind) == 8
 
 
 cdef inline double _native_minus(const void* source, int kind, double shift) noexcept nogil:
@@ -33,20 +33,25 @@ cdef inline double _native_minus(const void* source, int kind, double shift) noe
     if kind == LONG_DOUBLE:
         memcpy(&x.extended, source, sizeof(long double))
         return <double>(x.extended - shift)
-    if kind >= I64:
+    if kind == I64 or kind == U64:
         memcpy(&x.u64, source, 8)
         if kind == I64:
             return ((x.i64 >> 32) * 4294967296.0 - shift) + <uint32_t>x.u64
         return ((x.u64 >> 32) * 4294967296.0 - shift) + <uint32_t>x.u64
-    if kind >= I32:
+    if kind == I32 or kind == U32:
         memcpy(&x.u32, source, 4)
         return (<double>x.i32 if kind == I32 else <double>x.u32) - shift
+    if kind == BOOL:
+        return ((<const char*>source)[0] != 0) - shift
     if kind == I8 or kind == U8:
         memcpy(&x.u8, source, 1)
         return (<double>x.i8 if kind == I8 else <double>x.u8) - shift
     memcpy(&x.u16, source, 2)
     if kind == F16:
         return half_to_float(x.u16) - shift
+    if kind == BF16:
+        x.u32 = <uint32_t>x.u16 << 16
+        return x.f32 - shift
     return (<double>x.i16 if kind == I16 else <double>x.u16) - shift
 
 
@@ -74,7 +79,7 @@ cdef inline double element(const char* source, int kind) noexcept nogil:
 
 
 cdef inline bint has_vector_load(int kind) noexcept nogil:
-    return kind == F32 or kind == F16 if SINGLE else kind <= U64 and kind != LONG_DOUBLE
+    return not kind & SWAPPED and (is_narrow_float(kind) if SINGLE else kind != LONG_DOUBLE)
 
 
 cdef inline vec load_minus(const char* source, int kind, vec shift) noexcept nogil:
@@ -85,6 +90,10 @@ cdef inline vec load_minus(const char* source, int kind, vec shift) noexcept nog
         return load_f32(source) - shift
     if kind == F16:
         return load_f16(source) - shift
+    if kind == BF16:
+        return load_bf16(source) - shift
+    if kind == BOOL:
+        return smaller(load_u8(source), splat(1)) - shift
     if kind == I8:
         return load_i8(source) - shift
     if kind == U8:

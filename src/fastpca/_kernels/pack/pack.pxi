@@ -139,6 +139,10 @@ cdef void copy_lines(const Lines* lines, ShiftScale shift_scale, Panel panel) no
         _copy_vectors(F32, lines, shift_scale, panel)
     elif kind == F16:
         _copy_vectors(F16, lines, shift_scale, panel)
+    elif kind == BF16:
+        _copy_vectors(BF16, lines, shift_scale, panel)
+    elif kind == BOOL:
+        _copy_vectors(BOOL, lines, shift_scale, panel)
     elif kind == I8:
         _copy_vectors(I8, lines, shift_scale, panel)
     elif kind == U8:

@@ -39,6 +39,7 @@ cdef extern from "simd/simd.h" nogil:
 
     float half_to_float(unsigned short half)
     vec load_f16(const void* source)
+    vec load_bf16(const void* source)
     vec load_f32(const void* source)
     vec load_i8(const void* source)
     vec load_u8(const void* source)

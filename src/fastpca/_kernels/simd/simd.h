@@ -166,20 +166,30 @@ PRIMITIVE vec load_u8(const void *p) { return LOAD_INTEGERS(uint8_t, cvtepu8, p)
 PRIMITIVE vec load_i16(const void *p) { return LOAD_INTEGERS(int16_t, cvtepi16, p); }
 PRIMITIVE vec load_u16(const void *p) { return LOAD_INTEGERS(uint16_t, cvtepu16, p); }
 
+/* No step meets a subnormal float, so the result is right even if the process flushes those to zero. */
 PRIMITIVE float half_to_float(uint16_t half) {
-    uint32_t bits = (uint32_t)(half & 0x7fff) << 13;
-    if (bits >= 0x0f800000) bits |= 0x7f800000; /* infinity or NaN */
-    return READ(float, &bits) * (half & 0x8000 ? -0x1p112f : 0x1p112f);
+    uint32_t size = half & 0x7fff, bits = (size << 13) + (size < 0x7c00 ? 112 << 23 : 224 << 23);
+    float value = size < 0x400 ? (int32_t)size * 0x1p-24f : READ(float, &bits);
+    return half & 0x8000 ? -value : value;
 }
 
-PRIMITIVE vec load_f16(const void *p) {
 #ifdef X86
+PRIMITIVE vec load_f16(const void *p) {
     VECTOR(float, LANES * 4) floats = WORDS(cvtph_ps)(FEW(p, LANES * 2));
     return load_f32(&floats);
-#else
-    return LANEWISE(half_to_float(READ(uint16_t, (const char *)p + 2 * l)));
-#endif
 }
+PRIMITIVE vec load_bf16(const void *p) {
+    words floats = WORDS(slli_epi32)(WORDS(cvtepu16_epi32)(FEW(p, LANES * 2)), 16);
+    return load_f32(&floats);
+}
+#else
+PRIMITIVE vec load_f16(const void *p) { return LANEWISE(half_to_float(READ(uint16_t, (const char *)p + 2 * l))); }
+PRIMITIVE vec load_bf16(const void *p) {
+    VECTOR(uint32_t, LANES * 4) floats;
+    floats = __builtin_convertvector(READ(VECTOR(uint16_t, LANES * 2), p), __typeof__(floats)) << 16;
+    return load_f32(&floats);
+}
+#endif
 
 /* 64-bit integers minus a whole number, exact when they are close to it; for real = double only.
  * Each 32-bit half becomes a double by being placed in the mantissa of a power of two. */

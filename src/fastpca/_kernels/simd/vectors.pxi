@@ -3,8 +3,8 @@
 cdef enum:
     STRIP_VECTORS = 3  # the register tile's width; see TILE_ROWS
     STRIP = 3 * LANES
-    NATIVE = F64 + SINGLE  # the Kind of `real`
-    HALF_NATIVE = F32 + SINGLE  # of half its width
+    NATIVE = F64 + SINGLE * (F32 - F64)  # the Kind of `real`
+    HALF_NATIVE = F32 + SINGLE * (F16 - F32)  # of half its width
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:

@@ -240,10 +240,6 @@ cdef void move_shift(Side* side, const Table* table, double weight, double block
         _move_shifts(side, NULL, weight, 1 / (weight + block_weight), gain)
 
 
-cdef inline bint is_rounded(int kind) noexcept nogil:
-    return kind & ~SWAPPED < I8
-
-
 cdef void write_means(const Side* side, const Table* table, double weight, const MomentsView* moments) noexcept nogil:
     cdef Py_ssize_t c, start = side.cols.start
     cdef ShiftScale shift_scale = side.shift_scale

@@ -27,7 +27,9 @@ cdef inline int rows_in_a_vector(const Table* table) noexcept nogil:
 
 
 cdef inline bint has_short_rows(const Table* table) noexcept nogil:
-    if table.cols > SHORT_ROW or table.columns != NULL or table.row_stride <= 0 or not NATIVE <= table.kind <= F32:
+    if not (table.kind == F32 or (table.kind == F64 and not SINGLE)):
+        return False
+    if table.cols > SHORT_ROW or table.columns != NULL or table.row_stride <= 0:
         return False
     if table.cols > 1 and table.col_stride != kind_size(table.kind):
         return False

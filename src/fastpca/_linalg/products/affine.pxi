@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastpca._runtime.bfloat16 import widen_bfloat16
 from fastpca._runtime.errors import check_finite, warn_overflow
 
 cimport cython
@@ -202,7 +203,7 @@ cpdef as_mean(mean):
     if mean is None:
         return None
     cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
-    return cnp.PyArray_FROM_OTF(as_array(mean, "mean"), cnp.NPY_DOUBLE, flags)
+    return cnp.PyArray_FROM_OTF(widen_bfloat16(as_array(mean, "mean")), cnp.NPY_DOUBLE, flags)
 
 
 def apply_basis(rows, components, mean, out, bint projects):
