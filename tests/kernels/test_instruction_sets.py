@@ -7,9 +7,10 @@ import pytest
 from fastpca._runtime import native as dispatch
 
 KERNEL_TESTS = Path(__file__).with_name("test_kernels.py")
+BUILDS = {name.removesuffix("+dot") for name in dispatch.available}
 
 
-@pytest.mark.parametrize("name", [name for name in dispatch.available if name != dispatch.instruction_set])
+@pytest.mark.parametrize("name", sorted(BUILDS - {dispatch.instruction_set.removesuffix("+dot")}))
 def test_kernels_of_another_instruction_set(name, run_python):
     code = f"""
         import sys, fastpca, pytest

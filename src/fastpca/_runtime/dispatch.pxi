@@ -15,6 +15,7 @@ from fastpca._kernels.abi.base cimport NEEDS_WORKSPACE, NO_MEMORY, Arena, share
 cdef extern from "simd/simd.h":
     bint cpu_has_avx2()
     bint cpu_has_avx512()
+    bint cpu_has_dot(int vector_bytes)
 
 cdef enum:
     STACK_WORKSPACE = 32 * 1024  # spares small calls a malloc
@@ -27,18 +28,25 @@ cdef enum:
 
 cdef int _HUGE_PAGES = 14 if sys.platform == "linux" else 0  # MADV_HUGEPAGE, or MADV_NORMAL
 
+# "+dot" is the same build, using VNNI or Arm's dot product for integers.
 available = [
-    name
-    for name, supported in [("baseline", True), ("avx2", cpu_has_avx2()), ("avx512", cpu_has_avx512())]
-    if supported and find_spec("fastpca._kernels.double_" + name)
+    build + extra
+    for build, supported, vector_bytes in [
+        ("baseline", True, 16), ("avx2", cpu_has_avx2(), 32), ("avx512", cpu_has_avx512(), 64)
+    ]
+    if supported and find_spec("fastpca._kernels.double_" + build)
+    for extra in (["", "+dot"] if cpu_has_dot(vector_bytes) else [""])
 ]
 instruction_set = os.environ.get("FASTPCA_ISA") or available[len(available) - 1]
 if instruction_set not in available:
     raise ValueError(f"FASTPCA_ISA={instruction_set!r} cannot run here; this CPU and build offer {available}")
 
 # A variant is imported only now, because its start-up code uses its instructions too.
-_single = import_module("fastpca._kernels.single_" + instruction_set)
-_double = import_module("fastpca._kernels.double_" + instruction_set)
+_build, _, _dot = instruction_set.partition("+")
+_single = import_module("fastpca._kernels.single_" + _build)
+_double = import_module("fastpca._kernels.double_" + _build)
+if _dot:
+    _single.use_dot_instructions()
 
 
 cdef const void* kernel_table(str folder, bint single) except NULL:

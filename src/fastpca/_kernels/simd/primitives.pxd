@@ -4,10 +4,13 @@ cdef extern from "simd/simd.h" nogil:
     ctypedef double real
     ctypedef double vec
     ctypedef long long mask
+    ctypedef unsigned int word_vec
     enum:
         SINGLE
         LANES
         TILE_ROWS
+        FAST_PAIRS
+        BYTE_BIAS
 
     vec load(const void* source)
     void store(void* target, vec value)
@@ -48,3 +51,12 @@ cdef extern from "simd/simd.h" nogil:
     vec load_i32(const void* source)
     vec load_u32(const void* source)
     vec load_wide_minus(const void* source, bint is_signed, vec shift)
+
+    word_vec as_words(vec value)
+    vec from_words(word_vec words)
+    vec words_to_reals(vec value)
+    word_vec splat_word(unsigned int word)
+    word_vec load_words(const void* source, int size)
+    vec add_pairs(vec sums, vec a, vec b)
+    vec dot_pairs(vec sums, vec a, vec b)
+    vec dot_bytes(vec sums, vec a, vec b)

@@ -200,14 +200,103 @@ PRIMITIVE vec load_wide_minus(const void *p, int is_signed, vec shift) {
     return ((high - splat(is_signed ? 0x1p84 + 0x1p63 : 0x1p84)) - shift) + (low - splat(0x1p52));
 }
 
+/* Integer products, for real = float only. A lane is then a 32-bit word that holds two int16 or four int8, and
+ * each primitive adds the dot product of a's and b's words to the int32 in `sums`, modulo 2 ** 32.
+ *
+ * The dot product instructions are written in assembly, so that one build serves CPUs with and without them.
+ * x86 takes b's bytes as unsigned, so BYTE_BIAS is added to each of them first. */
+typedef uint32_t word_vec __attribute__((vector_size(VECTOR_BYTES), may_alias));
+PRIMITIVE word_vec as_words(vec v) { return (word_vec)v; }
+PRIMITIVE vec from_words(word_vec w) { return (vec)w; }
+PRIMITIVE word_vec splat_word(uint32_t word) { return word + (word_vec){0}; }
+PRIMITIVE vec words_to_reals(vec v) { return __builtin_convertvector((mask)v, vec); } /* from int32 */
+#define DOT(instruction, place, a, b) ({ __asm__(instruction : "+" place(sums) : place(a), place(b)); sums; })
+#define PORTABLE_DOT(type) ({ \
+    VECTOR(type, VECTOR_BYTES) x_ = (__typeof__(x_))a, y_ = (__typeof__(y_))b; \
+    word_vec total_ = as_words(sums); \
+    for (size_t e = 0; e < VECTOR_BYTES / sizeof(type); e++) total_[e * sizeof(type) / 4] += x_[e] * y_[e]; \
+    from_words(total_); })
+
+#if defined(X86) || (defined(__SSE2__) && VECTOR_BYTES == 16)
+#include <immintrin.h>
+#define FAST_PAIRS 1
+#ifdef X86
+#define PAIR_SUMS X86(madd_epi16)
+#else
+#define PAIR_SUMS _mm_madd_epi16
+#endif
+PRIMITIVE vec add_pairs(vec sums, vec a, vec b) {
+    typedef VECTOR(long long, VECTOR_BYTES) integers;
+    return from_words(as_words(sums) + (word_vec)PAIR_SUMS((integers)a, (integers)b));
+}
+#else
+#define FAST_PAIRS 0 /* Arm multiplies pairs no faster than floats */
+PRIMITIVE vec add_pairs(vec sums, vec a, vec b) { return PORTABLE_DOT(int16_t); }
+#endif
+
+#ifdef X86
+#if VECTOR_BYTES == 64
+#define VNNI(name, a, b) DOT(name " %2, %1, %0", "v", a, b)
+#else
+#define VNNI(name, a, b) DOT("%{vex%} " name " %2, %1, %0", "x", a, b)
+#endif
+#define BYTE_BIAS 128
+PRIMITIVE vec dot_pairs(vec sums, vec a, vec b) { return VNNI("vpdpwssd", a, b); }
+PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) { return VNNI("vpdpbusd", as_words(b) ^ 0x80808080, a); }
+#else
+#define BYTE_BIAS 0
+#define dot_pairs add_pairs
+#if defined(__aarch64__) && VECTOR_BYTES == 16
+#define SDOT ".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) { return DOT(SDOT, "w", a, b); }
+#else
+PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) { return PORTABLE_DOT(int8_t); }
+#endif
+#endif
+
+/* LANES unsigned numbers of one or two bytes, each in a word of its own. */
+PRIMITIVE word_vec load_words(const void *p, int size) {
+#if defined(X86) && defined(FASTPCA_SINGLE)
+    if (size == 1) return (word_vec)X86(cvtepu8_epi32)(LANES == 8 ? _mm_loadl_epi64(p) : _mm_loadu_si128(p));
+    return (word_vec)X86(cvtepu16_epi32)(READ(VECTOR(long long, LANES * 2), p));
+#else
+    if (size == 1) return __builtin_convertvector(READ(VECTOR(uint8_t, VECTOR_BYTES / 4), p), word_vec);
+    return __builtin_convertvector(READ(VECTOR(uint16_t, VECTOR_BYTES / 2), p), word_vec);
+#endif
+}
+
+/* What this CPU can run. The builds are compiled for the x86-64 levels 3 and 4, so all their features count. */
 #ifdef __x86_64__
+#include <cpuid.h>
 PRIMITIVE void relax(void) { __builtin_ia32_pause(); } /* in a waiting loop, for the core's other thread */
-#define HAS(feature) (__builtin_cpu_supports(feature) != 0)
+enum { CPUID_EAX, CPUID_EBX, CPUID_ECX, CPUID_EDX };
+PRIMITIVE int cpu_has(unsigned leaf, unsigned subleaf, int answer, unsigned bits) {
+    unsigned r[4];
+    return __get_cpuid_count(leaf, subleaf, r, r + 1, r + 2, r + 3) && (r[answer] & bits) == bits;
+}
+/* The builtin also asks whether the operating system saves the vector registers. */
+PRIMITIVE int cpu_has_avx2(void) {
+    unsigned level_2 = bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_CMPXCHG16B;
+    return __builtin_cpu_supports("avx2") && cpu_has(1, 0, CPUID_ECX, level_2 | bit_FMA | bit_F16C | bit_MOVBE)
+        && cpu_has(7, 0, CPUID_EBX, bit_BMI | bit_BMI2) && cpu_has(0x80000001, 0, CPUID_ECX, bit_LZCNT | bit_LAHF_LM);
+}
+PRIMITIVE int cpu_has_avx512(void) {
+    return __builtin_cpu_supports("avx512f") && cpu_has_avx2()
+        && cpu_has(7, 0, CPUID_EBX, bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW | bit_AVX512CD);
+}
+PRIMITIVE int cpu_has_dot(int vector_bytes) { /* AVX512-VNNI and AVX-VNNI */
+    return vector_bytes == 64 ? cpu_has(7, 0, CPUID_ECX, 1 << 11) : vector_bytes == 32 && cpu_has(7, 1, CPUID_EAX, 1 << 4);
+}
 #else
 PRIMITIVE void relax(void) {}
-#define HAS(feature) 0
+PRIMITIVE int cpu_has_avx2(void) { return 0; }
+PRIMITIVE int cpu_has_avx512(void) { return 0; }
+#if defined(__ARM_FEATURE_DOTPROD) && defined(__aarch64__)
+PRIMITIVE int cpu_has_dot(int vector_bytes) { return 1; }
+#elif defined(__linux__) && defined(__aarch64__)
+#include <sys/auxv.h>
+PRIMITIVE int cpu_has_dot(int vector_bytes) { return getauxval(AT_HWCAP) >> 20 & 1; } /* HWCAP_ASIMDDP */
+#else
+PRIMITIVE int cpu_has_dot(int vector_bytes) { return 0; }
 #endif
-PRIMITIVE int cpu_has_avx2(void) { return HAS("avx2") && HAS("fma") && HAS("bmi2"); }
-PRIMITIVE int cpu_has_avx512(void) {
-    return HAS("avx512f") && HAS("avx512vl") && HAS("avx512dq") && HAS("avx512bw") && HAS("avx512cd");
-}
+#endif

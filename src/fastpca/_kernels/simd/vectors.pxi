@@ -76,6 +76,12 @@ cdef inline vec with_sign_of(vec size, vec sign) noexcept nogil:
     return select(greater(splat(0), sign), -size, size)
 
 
+cdef inline vec pair_of(vec low, vec high) noexcept nogil:
+    """Two float32 numbers, each rounded to the nearest int16, in each word."""
+    cdef vec carrier = splat(12582912)  # 1.5 * 2 ** 23: adding it leaves the integer in the last bits
+    return from_words((as_words(low + carrier) & splat_word(0xffff)) | as_words(high + carrier) << 16)
+
+
 cdef inline void _exchange_runs(vec* square, int run) noexcept nogil:
     cdef int i
     if run < LANES:
