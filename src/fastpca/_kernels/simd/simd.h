@@ -116,8 +116,12 @@ PRIMITIVE vec multiply_add(vec a, vec b, vec c) { return PACKED(fmadd)(a, b, c);
 PRIMITIVE vec lane_sqrt(vec v) { return PACKED(sqrt)(v); }
 #if VECTOR_BYTES == 64
 PRIMITIVE int any_lane(mask m) { return _mm512_test_epi32_mask((__m512i)m, (__m512i)m) != 0; }
+PRIMITIVE uint64_t lane_bits(mask m) { /* bit l is set if lane l is */
+    return SINGLE ? _mm512_movepi32_mask((__m512i)m) : _mm512_movepi64_mask((__m512i)m);
+}
 #else
 PRIMITIVE int any_lane(mask m) { return PACKED(movemask)((vec)m) != 0; }
+PRIMITIVE uint64_t lane_bits(mask m) { return PACKED(movemask)((vec)m); }
 #endif
 #else
 PRIMITIVE vec in_register(vec v) { return v; }
@@ -126,6 +130,7 @@ PRIMITIVE vec smaller(vec a, vec b) { return select_lanes(greater(b, a), a, b); 
 PRIMITIVE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 PRIMITIVE vec lane_sqrt(vec v) { return LANEWISE(sqrt(v[l])); }
 PRIMITIVE int any_lane(mask m) { real_bits any = 0; EACH_LANE any |= m[l]; return any != 0; }
+PRIMITIVE uint64_t lane_bits(mask m) { uint64_t bits = 0; EACH_LANE bits |= (m[l] & 1) << l; return bits; }
 #endif
 
 /* The first 1 to LANES lanes; the others load as zero. AVX2's masked stores are slow on AMD processors. */
