@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self, cast
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from fastpca._model import diagnostics, pca
-from fastpca._model.fitted import Fitted
-from fastpca._model.variants import changed, fix_null_axes, floored, inverted, without_axes
+from fastpca._model import pca, sklearn_model
+from fastpca._runtime.checks import check_choice
 from fastpca._runtime.convert import has_masked_rows
 from fastpca._runtime.extras import import_extra
 from fastpca._sources import Source, as_source
@@ -20,11 +21,14 @@ import_extra("sklearn", "sklearn")
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin  # noqa: E402
 from sklearn.exceptions import NotFittedError  # noqa: E402
 from sklearn.utils import check_array  # noqa: E402
+from sklearn.utils.metaestimators import available_if  # noqa: E402
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 __all__ = ["PCA"]
+
+T = TypeVar("T")
 
 _SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 
@@ -41,10 +45,6 @@ def _table(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = No
 def _text_names(names: tuple[Any, ...] | None) -> tuple[str, ...] | None:
     """scikit-learn counts only strings as names."""
     return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def _floored_likelihood(fitted: Fitted) -> diagnostics.Scorer:
-    return diagnostics.log_likelihood(floored(fitted))
 
 
 def _result(name: str) -> Any:
@@ -70,9 +70,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_samples_ = _result("n_samples_")
     _n_features_out = _result("n_components_")
 
-    _model: pca.PCA | None = None
+    # scikit-learn's own PCA takes no weights, so metadata routing passes them only when asked to.
+    __metadata_request__fit = __metadata_request__partial_fit = __metadata_request__score = {"sample_weight": False}
+
+    _model: sklearn_model.PCA
     _names: tuple[Any, ...] | None = None
-    _keeps_none = False
 
     def __init__(
         self,
@@ -100,7 +102,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.standardize = standardize
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._model is not None
+        return "n_features_in_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -110,63 +112,51 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        other.__dict__.update(vars(self), _model=copy(self._model))
+        other.__dict__.update(vars(self))
+        if "_model" in vars(self):
+            other._model = copy(self._model)
         return other
 
-    @property
-    def model_(self) -> pca.PCA:
-        """The `fastpca.PCA` inside, for `summary`, `save` and the diagnostics."""
-        model = self._model
-        if model is None:
+    def _solved(self, step: Callable[[sklearn_model.PCA], T]) -> T:
+        """A step that solves for the rows so far, with scikit-learn's error if that cannot be done."""
+        if "n_features_in_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
-        if model._fitted is None:
-            try:
-                self._finish(model)
-            except (np.linalg.LinAlgError, MemoryError):
-                raise
-            except ValueError as error:  # `hasattr`, and a notebook's display, must work on a stream of too few rows
-                raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: {error}") from error
-        return model
+        try:
+            return step(self._model)
+        except (np.linalg.LinAlgError, MemoryError):
+            raise
+        except ValueError as error:  # `hasattr`, and a notebook's display, must work on a stream of too few rows
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: {error}") from error
 
-    def _finish(self, model: pca.PCA) -> None:
-        fitted = model._fitted or model._solve()
-        if self._keeps_none:
-            model._fitted = without_axes(fitted)
-        else:
-            fix_null_axes(fitted)
-
-    def _numbers(self) -> Fitted:
-        return cast(Fitted, self.model_._fitted)
+    @property
+    def model_(self) -> sklearn_model.PCA:
+        """The `fastpca.PCA` inside, for `summary`, `save` and the diagnostics."""
+        self._solved(attrgetter("solver_"))
+        self._model.follow_lent_components()
+        return self._model
 
     @property
     def components_(self) -> np.ndarray:
-        """The axes, `(k, d)`. They may be assigned, say to flip a sign."""
-        return self.model_.components_
+        """The axes, `(k, d)`. They may be flipped, scaled, reordered, rotated or cut down; other results follow."""
+        return self._solved(sklearn_model.PCA.lend_components)
 
     @components_.setter
     def components_(self, value: ArrayLike) -> None:
-        fitted = self._numbers()
-        components = check_array(value, dtype=fitted.components.dtype, order="C", copy=True, input_name="components_")
-        if components.shape != fitted.components.shape:
-            raise ValueError(f"components_ must keep its shape {fitted.components.shape}, not {components.shape}")
-        self.model_._fitted = changed(fitted, components=components)
+        self._solved(attrgetter("solver_"))
+        self._model.assign_components(check_array(value, ensure_all_finite=False, input_name="components_"))
 
-    def _configure(self, model: pca.PCA) -> bool:
-        """Returns whether no component is wanted. The model cannot be asked for that, so `_finish` drops its one."""
-        if self.svd_solver not in _SVD_SOLVERS:
-            raise ValueError(f"svd_solver must be one of {_SVD_SOLVERS}, not {self.svd_solver!r}")
-        count: Any = self.n_components
-        none = (type(count) is int or isinstance(count, np.integer)) and count == 0
-        model.n_components, model.standardize, model.whiten = 1 if none else count, self.standardize, self.whiten
-        return none
+    def _configure(self, model: sklearn_model.PCA) -> sklearn_model.PCA:
+        check_choice(self.svd_solver, "svd_solver", _SVD_SOLVERS)
+        model.configure(self)
+        return model
 
     def _remember_columns(self, table: np.ndarray | Source) -> None:
-        self.n_features_in_ = table.shape[1]
         self._names = getattr(table, "names", None)
         if _text_names(self._names):
             self.feature_names_in_ = np.array(self._names, object)
         else:
             self.__dict__.pop("feature_names_in_", None)
+        self.n_features_in_ = table.shape[1]  # last, because it marks the estimator as fitted
 
     def _known_columns(self, X: Any, sample_weight: Any = None) -> np.ndarray | Source:
         table = _table(X, sample_weight, self._names)
@@ -182,10 +172,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return table
 
     def _fit(self, X: Any, sample_weight: ArrayLike | None) -> np.ndarray | Source:
-        model = pca.PCA()
-        none, table = self._configure(model), _table(X, sample_weight)
-        self._model, self._keeps_none = model.fit(table, sample_weight=sample_weight), none
-        self._finish(model)
+        model, table = self._configure(sklearn_model.PCA()), _table(X, sample_weight)
+        self._model = model.fit(table, sample_weight=sample_weight)
         self._remember_columns(table)
         return table
 
@@ -199,12 +187,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         table = self._fit(X, sample_weight)
         return self.model_.transform(table if sample_weight is None else X)  # rows of no weight are checked too
 
+    def _can_go_on(self) -> bool:
+        if self.__sklearn_is_fitted__() and not self._model.can_go_on:
+            raise AttributeError("this fit formed no covariance matrix; use partial_fit from the start")
+        return True
+
+    @available_if(_can_go_on)
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Add a batch of rows, exactly. The components are found when a result is next read."""
-        first, model = self._model is None, self._model or pca.PCA()
-        none = self._configure(model)
+        """Add a batch of rows, exactly. It is hidden after a `fit` that formed no covariance matrix."""
+        first = not self.__sklearn_is_fitted__()
+        model = self._configure(self.__dict__.setdefault("_model", sklearn_model.PCA()) if first else self._model)
         table = _table(X, sample_weight) if first else self._known_columns(X, sample_weight)
-        self._model, self._keeps_none = model.partial_fit(table, sample_weight=sample_weight), none
+        model.partial_fit(table, sample_weight=sample_weight)
         if first:
             self._remember_columns(table)
         return self
@@ -219,7 +213,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA. Zero variances are floored, so it is finite."""
-        return diagnostics.score_rows(_floored_likelihood, self._numbers(), self._known_columns(X))
+        return self.model_.floored_score_samples(self._known_columns(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -231,4 +225,4 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance`, with zero variances floored."""
-        return diagnostics.covariance(inverted(floored(self._numbers())))
+        return self.model_.get_precision()

@@ -15,10 +15,11 @@ from scipy import sparse, stats
 
 pytest.importorskip("sklearn")
 
-from sklearn import decomposition
+from sklearn import config_context, decomposition
+from sklearn.base import clone
 from sklearn.datasets import load_digits, load_wine
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -26,6 +27,7 @@ from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastpca.sklearn import PCA
+from routes import B
 
 X, y = load_wine(return_X_y=True)
 ATTRIBUTES = "components_ explained_variance_ explained_variance_ratio_ singular_values_ mean_ noise_variance_".split()
@@ -191,8 +193,65 @@ def test_components_can_be_flipped():
     assert_allclose(model.transform(X), scores * [1, -1])
     model.components_ *= -1
     assert_allclose(model.transform(X), scores * [-1, 1])
-    with pytest.raises(ValueError, match="shape"):
-        model.components_ = model.components_[:1]
+    loadings, row = model.loadings_, model.components_[1]
+    model.transform(X)
+    row *= -1
+    assert_allclose(model.loadings_, loadings * [1, -1])
+    model.components_[0] *= -1
+    assert_allclose(pickle.loads(pickle.dumps(model)).transform(X), scores * [1, -1])
+
+
+def test_fewer_components():
+    model = PCA().fit(B)
+    model.components_ = model.components_[:1]
+    assert_allclose(model.inverse_transform(model.transform(B)), [[2, 2], [-2, -2], [0, 0], [0, 0]], atol=1e-12)
+    assert_allclose([*model.explained_variance_, model.noise_variance_], [16 / 3, 4 / 3])
+    assert list(model.get_feature_names_out()) == ["pca0"]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("mix", [[[0, 1], [1, 0]], [[0.6, 0.8], [-0.8, 0.6]], [[2, 0], [1, 1]]])
+def test_results_follow_rotated_components(mix, in_place):
+    model, plain = PCA(2).fit(X), PCA(2).fit(X)
+    if in_place:
+        model.components_[:] = mix @ model.components_
+    else:
+        model.components_ = mix @ model.components_
+    scores = model.transform(X)
+    assert_allclose(scores, plain.transform(X) @ np.transpose(mix), atol=1e-10)
+    assert_allclose(model.explained_variance_, scores.var(axis=0, ddof=1))
+    assert_allclose(model.loadings_, model.components_.T * scores.std(axis=0, ddof=1))
+    assert_allclose(model.model_.hotelling_t2(X), plain.model_.hotelling_t2(X))
+    assert_allclose(model.get_precision(), plain.get_precision())
+
+
+def test_axes_of_unknown_variance_are_refused():
+    model = PCA(2).fit(X)
+    axes, scores = model.components_.copy(), model.transform(X)
+    for other in (np.eye(2, X.shape[1]), axes[[0, 0]], axes[:1] + axes[1:], axes[:, 1:], axes * np.nan):
+        with pytest.raises(ValueError, match="components_ m"):
+            model.components_ = other
+    with pytest.raises(ValueError, match="not known"):
+        model.components_ += 1
+    assert_array_equal(model.components_, axes)
+    assert_array_equal(model.transform(X), scores)
+
+
+def test_partial_fit_is_hidden_where_it_cannot_go_on(rng):
+    assert hasattr(PCA(), "partial_fit") and hasattr(PCA().fit(X), "partial_fit")
+    assert not hasattr(PCA(2).fit(rng.standard_normal((10, 2000))), "partial_fit")
+
+
+def test_routed_weights_pass_it_by_unless_it_asks(rng):
+    weights = rng.random(len(X)) + 0.5
+    with config_context(enable_metadata_routing=True):
+        last = LinearRegression().set_fit_request(sample_weight=True)
+        theirs, ours, asking = (
+            make_pipeline(pca, clone(last)).fit(X, X[:, 0], sample_weight=weights)
+            for pca in (decomposition.PCA(2), PCA(2), PCA(2).set_fit_request(sample_weight=True))
+        )
+        assert_allclose(ours.predict(X), theirs.predict(X))
+    assert asking[0].n_samples_ == pytest.approx(weights.sum())
 
 
 def test_grid_search_in_processes():

@@ -140,6 +140,7 @@ def test_foreign_files(path):
 
 def test_every_array_is_required_and_has_one_shape(path):
     arrays = members(path)
+    del arrays["moments/resolved"]  # it is optional
     for name, array in arrays.items():
         without = {other: arrays[other] for other in arrays if other != name}
         for changed in (without, arrays | {name: array[None]}, arrays | {name: np.zeros(array.shape, complex)}):
@@ -151,7 +152,7 @@ def test_every_array_is_required_and_has_one_shape(path):
 @pytest.mark.parametrize(
     ("name", "value", "message"),
     [
-        ("version", 2, "version, 2, is newer than 1; upgrade"),
+        ("version", 3, "version, 3, is newer than 2; upgrade"),
         ("version", 0, "no format version 0"),
         ("extra", 1.0, "unexpected arrays"),
         ("parameters", "{", "'parameters' is not valid"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +10,8 @@ from numpy import ndarray
 
 from fastpca._linalg import blocks
 from fastpca._linalg.batched.native import covariance_stack, solve
-from fastpca._linalg.products.native import Affine, apply_basis, as_mean, basis_map, check_out
+from fastpca._linalg.products.native import apply_basis, as_mean, basis_map
+from fastpca._model.mapping import apply_map
 from fastpca._runtime.errors import BadValueError
 from fastpca._runtime.native import as_array, check_ddof
 from fastpca._solvers.native import small_covariance
@@ -121,21 +121,6 @@ def eigvalsh(
 ) -> np.ndarray:
     """The eigenvalues that `eigh` gives, without the eigenvectors."""
     return solve(A if type(A) is ndarray else unframed(A, "A"), top, method, UPLO, invalid, False)
-
-
-def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: bool = False) -> Any:
-    """Project or reconstruct an array of any shape, or a source."""
-    if isinstance(rows, np.ndarray):
-        if rows.ndim != 2 or not (progress or is_on_disk(out)):
-            return affine.apply(rows, out)
-        rows = as_source(rows)
-    rows.progress = progress
-    if out is None and (result := rows.at_once(affine.apply)) is not None:
-        return result
-    affine.check_width(rows.shape[1])
-    if isinstance(out, np.ndarray):
-        check_out(out, out.shape, (affine.components, *(affine.centering or ())))
-    return rows.map_rows(partial(blocks.apply, affine), (affine.outputs,), out)
 
 
 def _apply(rows: Any, components: Any, mean: Any, out: Any, projects: bool) -> Any:

@@ -109,9 +109,6 @@ class Archive:
     def integer(self, name: str) -> int:
         return int(self.array(name, (), "qlih"))
 
-    def flag(self, name: str) -> bool:
-        return bool(self.array(name, (), "?"))
-
     def text(self, name: str) -> str:
         letters = self.array(name, (), "U")
         with _parsing(f"its array {name!r} is damaged"):

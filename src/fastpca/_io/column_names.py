@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-Names = tuple[Any, ...] | None
+from fastpca._io.state import Names
 
 # For names that JSON has no type for: the type, and the ways to JSON and back. A datetime is also a date.
 _TAGGED: dict[str, tuple[type, Any, Any]] = {

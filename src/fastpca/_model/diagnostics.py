@@ -100,6 +100,7 @@ def _fill(scorer: Scorer, block: blocks.Block, out: np.ndarray) -> None:
 
 def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
     """One number for each row of a table, or for a single row."""
+    fitted = fitted.principal or fitted
     table = as_table_or_source(X, None, fitted.names)
     if isinstance(table, np.ndarray):
         if table.ndim == 1:

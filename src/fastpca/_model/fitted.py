@@ -2,109 +2,110 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar, overload
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from fastpca._io.state import FitState, fields_of
 from fastpca._linalg.products.native import Affine
 from fastpca._linalg.sparse.rows import Centering
-from fastpca._model.native import Answer
-
-T = TypeVar("T")
+from fastpca._model.native import FitFields
 
 
-class derived(Generic[T]):
-    """Like `functools.cached_property`, without the lock that makes it slow before Python 3.12."""
+class Fitted(FitFields, FitState):
+    """It does not change once a model holds it. Each derived value is worked out when it is first read."""
 
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Fitted:
+        """Pickled arrays that were sent out of band, as Dask sends them, may arrive unaligned."""
+        fitted = cls()
+        for name, value in fields.items():
+            setattr(fitted, name, np.require(value, None, "A") if isinstance(value, np.ndarray) else value)
+        return fitted
 
-    @overload
-    def __get__(self, owner: None, _: type) -> derived[T]: ...
-    @overload
-    def __get__(self, owner: object, _: type) -> T: ...
-    def __get__(self, owner: object, _: type) -> T | derived[T]:
-        if owner is None:
-            return self
-        value = owner.__dict__[self.compute.__name__] = self.compute(owner)
-        return value
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fitted.of, (fields_of(self, FitState),)
 
+    def replace(self, **fields: Any) -> Fitted:
+        return Fitted.of(fields_of(self, FitState) | fields)
 
-class Fitted(Answer):
-    """Each derived value is worked out when it is first read."""
+    def select(self, kept: np.ndarray) -> Fitted:
+        """With only the components where `kept` is true. The variance of the others joins the rest."""
+        rest = self.rest + float(self.values[~kept].sum())
+        return self.replace(components=self.components[kept], values=self.values[kept], rest=rest)
 
     def as_result(self, array: Any) -> Any:
         return array.astype(self.components.dtype, copy=False)
 
-    @derived
+    @cached_property
     def deviations(self) -> np.ndarray:
         return np.ldexp(np.sqrt(self.values), self.exponent)
 
-    @derived
+    @cached_property
     def explained_variance_ratio(self) -> np.ndarray:
-        return self.as_result(np.minimum(self.values / (self.total or 1), 1))
+        return self.as_result(np.minimum(self.values / (self.total or 1.0), 1.0))
 
-    @derived
+    @cached_property
     def singular_values(self) -> np.ndarray | None:
         return None if self.weight is None else self.as_result(self.deviations * np.sqrt(self.divisor))
 
-    @derived
+    @cached_property
     def noise(self) -> float:
         """The variance of each direction that was not kept, in the units of `values`."""
         return self.rest / max(self.n_features - self.n_components, 1)
 
-    @derived
+    @cached_property
     def noise_variance(self) -> float:
         return self.as_result(np.ldexp(self.noise, 2 * self.exponent))
 
-    @derived
+    @cached_property
     def loadings(self) -> np.ndarray:
         return self.as_result(self.components.T * self.deviations)
 
-    @derived
+    @cached_property
     def column_scale(self) -> np.ndarray:
         return np.ones(self.n_features) if self.scale is None else self.scale
 
-    @derived
+    @property
     def n_components(self) -> int:
         return len(self.values)
 
-    @derived
+    @property
     def n_features(self) -> int:
         return len(self.mean)
 
-    @derived
+    @property
     def n_samples(self) -> float | None:
         return None if self.weight is None else whole_if_possible(self.weight)
 
-    @derived
+    @cached_property
     def rank(self) -> int:
         return int(np.count_nonzero(self.values))
 
-    @derived
+    @cached_property
     def feature_names(self) -> np.ndarray:
         if self.names is None:
             raise AttributeError("feature_names_in_ exists only after fitting a table with column names")
         return np.fromiter(self.names, object, len(self.names))
 
-    @derived
+    @property
     def centering(self) -> Centering:
         return self.mean, self.mean_lo, None if self.scale is None else 1 / self.scale
 
-    @derived
+    @cached_property
     def scorers(self) -> dict[Any, Any]:
-        """What `_diagnostics` has prepared for this model."""
+        """What `diagnostics` has prepared for this model."""
         return {}
 
-    @derived
+    @cached_property
     def projection(self) -> Affine:
         gain = None
         if self.settings.whiten:
             gain = np.divide(1, self.deviations, out=np.zeros(self.n_components), where=self.values > 0)
         return Affine(self.components, self.centering, gain, True)
 
-    @derived
+    @cached_property
     def reconstruction(self) -> Affine:
         gain = self.deviations if self.settings.whiten else None
         return Affine(self.components, (self.mean, self.mean_lo, self.scale), gain, False)

@@ -1,36 +1,37 @@
-from typing import Any, Generic, Self, TypeVar, overload
+from threading import RLock
+from typing import Any, Generic, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 
-from fastpca._linalg.moments.native import Scaling
+from fastpca._linalg.moments.native import Accumulator, Scaling
 from fastpca._solvers.native import Settings
 
 _T = TypeVar("_T")
+_Solution: TypeAlias = tuple[Scaling, np.ndarray, np.ndarray, float, str]
 
-class Answer:
-    settings: Settings
-    components: np.ndarray
-    values: np.ndarray
-    total: float
-    rest: float
-    exponent: int
-    mean: np.ndarray
-    mean_lo: np.ndarray
-    scale: np.ndarray | None
-    weight: float | None
-    divisor: float
-    solver: str
-    names: tuple[Any, ...] | None
-    def __init__(self, *fields: Any, **named: Any) -> None: ...
-    @classmethod
-    def of(
-        cls,
-        solution: tuple[Scaling, np.ndarray, np.ndarray, float, str],
-        settings: Settings,
-        names: tuple[Any, ...] | None,
-    ) -> Self: ...
+class FitFields:
     @property
     def explained_variance(self) -> np.ndarray: ...
+
+def new_fit(cls: type[_T], solution: _Solution, settings: Settings, names: tuple[Any, ...] | None) -> _T: ...
+
+class AtomicStream:
+    @property
+    def lock(self) -> RLock: ...
+    def add_small(self, X: Any) -> bool: ...
+    def absorb(
+        self,
+        batch: Accumulator,
+        names: tuple[Any, ...] | None,
+        single: bool,
+        weighted: bool,
+        rows: int,
+        count: float,
+        squared_weights: float = 0,
+        halflives: float = 0,
+    ) -> None: ...
+
+def stream_after_fit(cls: type[_T], fitted: FitFields, scaling: Scaling, rows: int, weighted: bool) -> _T: ...
 
 class Result(Generic[_T]):
     def __init__(self, field: str, doc: str) -> None: ...

@@ -4,4 +4,5 @@ cimport numpy as cnp
 
 cnp.import_array()
 
-include "answer.pxi"
+include "fitted.pxi"
+include "stream.pxi"

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import os
-from copy import copy
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy import ndarray
 
-from fastpca._api.functions import apply_map
-from fastpca._linalg.moments.native import Scaling
 from fastpca._model import diagnostics
 from fastpca._model.fitted import Fitted
+from fastpca._model.mapping import apply_map
 from fastpca._model.moments import Moments
-from fastpca._model.native import Result
+from fastpca._model.native import Result, new_fit, stream_after_fit
+from fastpca._model.stream import Stream
 from fastpca._solvers import covariance, select
 from fastpca._solvers.native import Settings, check_settings, small_solution, solve_precomputed
-from fastpca._solvers.problem import EPS
 from fastpca._sources import as_source, as_table_or_source
 
 if TYPE_CHECKING:
@@ -30,6 +29,21 @@ class NotFittedError(ValueError, AttributeError):
     """A result was read from a model that has seen no data."""
 
 
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (isinstance(value, str | int | float) and value == default)
+
+
+def _one_pass_settings(model: PCA) -> Settings:
+    settings = check_settings(model)
+    if settings.solver != "auto" and settings.solver != "covariance":
+        raise ValueError(f'solver="{settings.solver}" needs all the rows at once; use fit, or solver="auto"')
+    return settings
+
+
+def _transform(fitted: Fitted, X: Any, out: Any, progress: bool) -> Any:
+    return apply_map(fitted.projection, as_table_or_source(X, names=fitted.names), out, progress)
+
+
 class PCA:
     """Principal component analysis, to an SVD's accuracy.
 
@@ -37,6 +51,9 @@ class PCA:
     it; or `"mle"` for Minka's estimate. `standardize` divides each column by its standard deviation first, and
     `whiten` gives the scores unit variance. With `center=False` the model decomposes `X.T @ X / (n - ddof)`.
     `solver` forces a route: `"covariance"`, `"gram"`, `"krylov"` or `"svd"`.
+
+    Threads may share a model. A call that changes it does so wholly or not at all, even after Ctrl-C. The fitted
+    arrays are read-only; copy one to change it.
     """
 
     components_ = Result[np.ndarray]("components", "The axes, `(k, d)`.")
@@ -70,101 +87,76 @@ class PCA:
         self.center = center
         self.ddof = ddof
         self.solver = solver
-        self._fitted: Fitted | None = None
-        self._moments: Moments | None = None  # the rows so far, if more may be added
-        # What `fit` leaves for `partial_fit`, which is cheaper than making `_moments` from it at once.
-        self._resumable: tuple[Scaling, int, bool] | None = None
+        self._stream = Stream()  # all that was learnt; a fit replaces it in one step
 
     def __repr__(self) -> str:
-        defaults = {name: getattr(PCA(), name) for name in Settings._fields}
-        changed = [f"{name}={getattr(self, name)!r}" for name in defaults if getattr(self, name) != defaults[name]]
+        given = ((name, getattr(self, name), default) for name, default in Settings._field_defaults.items())
+        changed = [f"{name}={value!r}" for name, value, default in given if not _is_default(value, default)]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__, _moments=self._moments and copy(self._moments))
+        vars(other).update(vars(self), _stream=self._stream.copy())
         return other
 
-    def _settings(self) -> Settings:
-        return check_settings(self.n_components, self.standardize, self.whiten, self.center, self.ddof, self.solver)
+    def _fit(self, X: Any, sample_weight: ArrayLike | None, progress: bool) -> Stream:
+        settings = check_settings(self)
+        if sample_weight is None and not progress and (small := small_solution(X, settings)):
+            return stream_after_fit(Stream, new_fit(Fitted, small, settings, None), small[0], len(X), False)
+        source = as_source(X, sample_weight)
+        source.progress = progress
+        small = None if type(X) is ndarray else source.at_once(small_solution, settings)
+        solution = small or select.solve(source, settings)
+        fitted = new_fit(Fitted, solution, settings, source.names)
+        if fitted.solver != "covariance":
+            return Stream.of({"fitted": fitted})
+        return stream_after_fit(Stream, fitted, solution[0], source.counted_rows(), source.weighted)
 
     def fit(self, X: Any, *, sample_weight: ArrayLike | None = None, progress: bool = False) -> Self:
         """Find the components of a table: an array, sparse matrix, dataframe, on-disk array or Dask array.
 
         `sample_weight` counts rows, and `progress` shows a bar for each pass over them.
         """
-        settings = self._settings()
-        if sample_weight is None and not progress and (small := small_solution(X, settings)):
-            self._fitted, self._moments = Fitted.of(small, settings, None), None
-            self._resumable = small[0], len(X), False
-            return self
-        source = as_source(X, sample_weight)
-        source.progress = progress
-        small = None if type(X) is ndarray else source.at_once(small_solution, settings)
-        solution = small or select.solve(source, settings)
-        fitted = Fitted.of(solution, settings, source.names)
-        resumable = solution[0], source.counted_rows(), source.weighted
-        self._fitted, self._moments = fitted, None
-        self._resumable = resumable if fitted.solver == "covariance" else None
+        self._stream = self._fit(X, sample_weight, progress)
         return self
-
-    def _moments_so_far(self) -> Moments:
-        if self._moments is not None:
-            return self._moments
-        moments = Moments()
-        if self._fitted is None:
-            return moments
-        if self._resumable is None:
-            raise ValueError(
-                "partial_fit cannot go on from this model, which does not hold the covariance, mean and number of "
-                'its rows; fit it with solver="covariance", or use partial_fit from the start'
-            )
-        scaling, rows, weighted = self._resumable
-        if scaling.accumulator.product_error > 1e3 * EPS and not covariance.is_resolved(scaling):
-            raise ValueError(
-                "partial_fit cannot go on from this model, whose float32 sums did not resolve the variances it "
-                "left out; use partial_fit from the start"
-            )
-        accumulator = scaling.accumulator.copy()
-        moments._absorb(accumulator, self._fitted.names, scaling.single, weighted, rows, accumulator.weight)
-        return moments
 
     def partial_fit(self, X: Any, *, sample_weight: ArrayLike | None = None) -> Self:
         """Add a batch of rows, exactly. The components are found when a result is next read."""
-        self._check_one_pass(self._settings())
-        moments = self._moments or self._moments_so_far()
-        rows = moments._rows
-        moments.update(X, sample_weight=sample_weight)
-        if moments._rows > rows or moments._halflife is not None:
-            self._fitted, self._moments, self._resumable = None, moments, None
+        settings, stream = _one_pass_settings(self), self._stream
+        if stream.fitted is not None or stream.resolved is not None:
+            stream.check_can_go_on(settings)
+        if sample_weight is not None or not stream.add_small(X):
+            stream.add(X, sample_weight)
         return self
 
-    @staticmethod
-    def _check_one_pass(settings: Settings) -> None:
-        if settings.solver != "auto" and settings.solver != "covariance":
-            raise ValueError(f'solver="{settings.solver}" needs all the rows at once; use fit, or solver="auto"')
-
-    def _solve_moments(self, moments: Moments) -> Fitted:
-        settings = self._settings()
-        self._check_one_pass(settings)
-        divisor = moments._divisor(settings.ddof)
-        scaling = Scaling(moments._seen().whole(), divisor, moments._single, settings.center, settings.standardize)
-        solution = covariance.solve_moments(scaling, settings, max(moments._rows, moments._count))
-        fitted = Fitted.of(solution, settings, moments._names)
-        fitted.weight = moments._count
+    def _solve(self, stream: Stream) -> Fitted:
+        """The caller holds the stream's lock."""
+        settings = _one_pass_settings(self)
+        if stream.resolved is not None:
+            stream.check_can_go_on(settings)
+        solution = covariance.solve_moments(stream.scaling(settings), settings, max(stream.rows, stream.count))
+        fitted = new_fit(Fitted, solution, settings, stream.names)
+        fitted.weight = stream.count
         return fitted
 
-    def _solve(self) -> Fitted:
-        if self._moments is None:
-            raise NotFittedError("this PCA is not fitted yet; call fit or partial_fit first")
-        self._fitted = fitted = self._solve_moments(self._moments)
-        return fitted
+    def _fitted(self, stream: Stream | None = None) -> Fitted:
+        """The fit of all the rows so far."""
+        stream = stream or self._stream
+        if (fitted := stream.fitted) is not None:
+            return fitted
+        with stream.lock:
+            if stream.accumulator is None:
+                raise NotFittedError("this PCA is not fitted yet; call fit or partial_fit first")
+            fitted = stream.fitted = stream.fitted or self._solve(stream)
+            return fitted
 
     def fit_moments(self, moments: Moments) -> Self:
         """Find the components of the rows that `moments` has seen. The model takes a copy of it."""
         if not isinstance(moments, Moments):
             raise TypeError(f"moments must be a fastpca.Moments, not {type(moments).__name__}")
-        self._fitted, self._moments, self._resumable = self._solve_moments(moments), copy(moments), None
+        stream = moments._stream.copy()
+        stream.fitted = self._solve(stream)
+        self._stream = stream
         return self
 
     def fit_covariance(self, C: ArrayLike, *, mean: ArrayLike | None = None, n_samples: float | None = None) -> Self:
@@ -172,70 +164,81 @@ class PCA:
 
         With `mean` and `n_samples`, `partial_fit` can go on from it.
         """
-        settings = self._settings()
-        self._check_one_pass(settings)
+        settings = _one_pass_settings(self)
         solution, names = solve_precomputed(C, mean, n_samples, settings)
-        fitted = Fitted.of(solution, settings, names)
+        fitted = new_fit(Fitted, solution, settings, names)
         if n_samples is None:
             fitted.weight = None
-        resumable = None if n_samples is None or mean is None else (solution.scaling, int(n_samples), False)
-        self._fitted, self._moments, self._resumable = fitted, None, resumable
+        if n_samples is None or mean is None:
+            self._stream = Stream.of({"fitted": fitted})
+        else:
+            self._stream = stream_after_fit(Stream, fitted, solution.scaling, int(n_samples), False)
         return self
 
     def transform(self, X: Any, *, out: Any = None, progress: bool = False) -> np.ndarray:
         """The scores of a table, a stack of tables or one row. `out` may be a memory map or an on-disk array."""
-        fitted = self._fitted or self._solve()
+        fitted = self._stream.fitted or self._fitted()
         if type(X) is ndarray and out is None and not progress:
             return fitted.projection.apply(X)
-        return apply_map(fitted.projection, as_table_or_source(X, names=fitted.names), out, progress)
+        return _transform(fitted, X, out, progress)
 
     def fit_transform(
         self, X: Any, *, sample_weight: ArrayLike | None = None, out: Any = None, progress: bool = False
     ) -> np.ndarray:
         """`fit`, then `transform`."""
-        model = self.__copy__().fit(X, sample_weight=sample_weight, progress=progress)
-        scores = model.transform(X, out=out, progress=progress)
-        self._fitted, self._moments, self._resumable = model._fitted, None, model._resumable
+        stream = self._fit(X, sample_weight, progress)
+        scores = _transform(self._fitted(stream), X, out, progress)
+        self._stream = stream
         return scores
 
     def inverse_transform(self, Z: Any, *, out: Any = None) -> np.ndarray:
         """The rows, in the original units, that have these scores."""
-        fitted = self._fitted or self._solve()
+        fitted = self._stream.fitted or self._fitted()
         if type(Z) is ndarray and out is None:
             return fitted.reconstruction.apply(Z)
         return apply_map(fitted.reconstruction, as_table_or_source(Z, name="Z"), out)
 
     def reconstruction_error(self, X: Any) -> np.ndarray:
         """Each row's squared distance from the kept axes (Q), in standardised units if the model is."""
-        return diagnostics.score_rows(diagnostics.residuals, self._fitted or self._solve(), X)
+        return diagnostics.score_rows(diagnostics.residuals, self._fitted(), X)
 
     def hotelling_t2(self, X: Any) -> np.ndarray:
         """Each row's sum of squared scores, each over its variance. Components of zero variance add nothing."""
-        return diagnostics.score_rows(diagnostics.hotelling, self._fitted or self._solve(), X)
+        return diagnostics.score_rows(diagnostics.hotelling, self._fitted(), X)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA; `-inf` off the support of a singular model."""
-        return diagnostics.score_rows(diagnostics.log_likelihood, self._fitted or self._solve(), X)
+        return diagnostics.score_rows(diagnostics.log_likelihood, self._fitted(), X)
 
     def get_covariance(self) -> np.ndarray:
         """The covariance matrix of probabilistic PCA, in the original units."""
-        return diagnostics.covariance(self._fitted or self._solve())
+        fitted = self._fitted()
+        return diagnostics.covariance(fitted.principal or fitted)
 
     def summary(self) -> Summary:
         """A table of each component's variance, share and cumulative share, as text and in notebooks."""
         from fastpca._model.summary import Summary
 
-        return Summary(self._fitted or self._solve())
+        return Summary(self._fitted())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.npz` archive to exactly `path`, replacing any file there only once it is complete."""
-        from fastpca._model.saving import save_model
+        from fastpca._io.file_format import save_model
 
-        save_model(self, path)
+        stream = self._stream
+        with stream.lock:
+            with suppress(ValueError):  # a stream may not have enough rows yet
+                self._fitted(stream)
+            stream = stream.copy()
+        save_model(path, check_settings(self), stream.fitted, stream)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what `save` wrote. No code in the file can run."""
-        from fastpca._model.saving import load_model
+        from fastpca._io.file_format import load_model
 
-        return load_model(cls, path)
+        settings, fit, moments = load_model(path)
+        given = zip(settings._asdict().items(), Settings(), strict=True)
+        model = cls(**{name: value for (name, value), default in given if not _is_default(value, default)})
+        model._stream = Stream.of(moments | {"fitted": Fitted.of(fit) if fit else None})
+        return model

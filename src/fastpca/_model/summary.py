@@ -25,7 +25,7 @@ class Summary:
     """
 
     def __init__(self, fitted: Fitted) -> None:
-        self.variance, self.share = fitted.explained_variance, fitted.explained_variance_ratio
+        self.variance, self.share = fitted.explained_variance.copy(), fitted.explained_variance_ratio.copy()
         self.cumulative = np.minimum(np.cumsum(fitted.values) / (fitted.total or 1), 1)
         rows = "" if fitted.n_samples is None else f"{fitted.n_samples:,.12g} rows and "
         kind = "standardised " if fitted.settings.standardize else ""

@@ -9,16 +9,14 @@ from fastpca._sources import Source
 SOLVERS: tuple[str, ...]
 
 class Settings(NamedTuple):
-    n_components: int | float | str | None
-    standardize: bool
-    whiten: bool
-    center: bool
-    ddof: float
-    solver: str
+    n_components: int | float | str | None = None
+    standardize: bool = False
+    whiten: bool = False
+    center: bool = True
+    ddof: float = 1
+    solver: str = "auto"
 
-def check_settings(
-    n_components: Any, standardize: Any, whiten: Any, center: Any, ddof: Any, solver: Any
-) -> Settings: ...
+def check_settings(owner: Any) -> Settings: ...
 def small_update(X: Any, accumulator: Accumulator | None) -> int | None: ...
 def small_covariance(X: Any, ddof: float, correlation: bool) -> np.ndarray | None: ...
 def small_solution(X: Any, settings: tuple[Any, ...]) -> tuple[Scaling, np.ndarray, np.ndarray, float, str] | None: ...

@@ -137,7 +137,7 @@ cdef _checked_mean(mean, Py_ssize_t d, names):
 
 def solve_precomputed(C, mean, n_samples, settings):
     """From the arguments of `fit_covariance`: the solution, and the names of the columns."""
-    n_components, standardize, _, centered, ddof, _ = <tuple>settings
+    n_components, standardize, _, centered, ddof, _ = (<tuple>settings)[:6]
     names = None
     if not cnp.PyArray_CheckExact(C):
         names, C = names_of(C), read_whole(C, "C")
