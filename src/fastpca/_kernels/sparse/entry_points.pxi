@@ -7,7 +7,6 @@ cdef enum:
     SUMS, SCATTER, PRODUCT, TRANSPOSED_PRODUCT, BOTH_PRODUCTS
 
 
-
 cdef int _typed(
     int task, const SparseJob* job, const index_t* indices, const value_t* values, Arena* arena
 ) noexcept nogil:

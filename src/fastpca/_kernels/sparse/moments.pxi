@@ -1,7 +1,7 @@
 # The sums and the scatter of the columns of a matrix in compressed rows.
 
 cdef enum:
-    SPARSE_BLOCK = 96 * 1024  # entries whose rows stay cached while each row of the scatter takes its turn
+    SPARSE_BLOCK = 96 * 1024  # entries whose rows stay cached while the rows of the scatter are added to in order
     SPARSE_CACHED = 32 * 1024  # entries of a scatter that stay cached while the rows go by in order
 
 # An entry, and the rest of its row.
@@ -11,20 +11,45 @@ cdef struct Tail:
 
 
 cdef void _sums(const SparseJob* job, const index_t* indices, const value_t* values) noexcept nogil:
-    """Add to out[c]: the weight of column c's entries, their sum, their sum of squares; and keep their peak."""
+    """Add the entries to the COLUMN_SUMS of their columns."""
     cdef const index_t* offsets = <const index_t*>job.offsets
     cdef Py_ssize_t r, e
     cdef double value, weight
     cdef double* out
     for r in range(job.rows.start, job.rows.start + job.rows.count):
         weight = job.weights[r] if job.weights != NULL else 1
-        for e in range(offsets[r], offsets[r + 1] if weight > 0 else 0):
-            out = job.out + 4 * <Py_ssize_t>indices[e]
+        if weight == 0:
+            continue
+        for e in range(offsets[r], offsets[r + 1]):
+            out = job.out + COLUMN_SUMS * <Py_ssize_t>indices[e]
             value = values[e]
-            out[0] += weight
-            out[1] += weight * value
-            out[2] += weight * value * value
-            out[3] = max(out[3], fabs(value))
+            out[<int>STORED_WEIGHT] += weight
+            out[<int>STORED_SUM] += weight * value
+            out[<int>STORED_SQUARES] += weight * value * value
+            out[<int>STORED_PEAK] = max(out[<int>STORED_PEAK], fabs(value))
+
+
+cdef void finish_sums(const PartialSums* sums) noexcept nogil:
+    """Combine the parts' COLUMN_SUMS in the first."""
+    cdef Py_ssize_t part, i
+    cdef double* total = sums.data
+    cdef const double* other
+    for part in range(1, sums.parts):
+        other = total + part * sums.part_size
+        for i in range(COLUMN_SUMS * sums.d):
+            total[i] = max(total[i], other[i]) if i % COLUMN_SUMS == STORED_PEAK else total[i] + other[i]
+
+
+cdef void moments_from_sums(const double* sums, const MomentsView* moments, double* correction) noexcept nogil:
+    """The means, given the weight, and a diagonal scatter. A full one is X.T @ X - outer(correction, correction)."""
+    cdef Py_ssize_t c
+    cdef double total, weight = moments.weight[0], root = sqrt(1 / weight)
+    for c in range(moments.d):
+        total = sums[COLUMN_SUMS * c + STORED_SUM]
+        moments.mean_hi[c], moments.mean_lo[c], moments.scale[c] = total / weight, 0, 1
+        correction[c] = total * root
+        if moments.diagonal:
+            moments.scatter[c] = sums[COLUMN_SUMS * c + STORED_SQUARES] - total * moments.mean_hi[c]
 
 
 cdef void _list_tails(
@@ -60,7 +85,9 @@ cdef void _scatter_by_rows(const SparseJob* job, const index_t* indices, const v
     cdef double* row
     for r in range(job.rows.start, job.rows.start + job.rows.count):
         weight, stop = job.weights[r] if job.weights != NULL else 1, offsets[r + 1]
-        for t in range(offsets[r], stop if weight > 0 else 0):
+        if weight == 0:
+            continue
+        for t in range(offsets[r], stop):
             if <size_t>(indices[t] - job.cols.start) < <size_t>job.cols.count:
                 row, factor = job.out + indices[t] * d, weight * values[t]
                 for e in range(t, stop):

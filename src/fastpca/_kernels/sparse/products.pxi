@@ -76,12 +76,13 @@ cdef inline double _product_strip(
     cdef const index_t* offsets = <const index_t*>job.offsets
     cdef const double* operand = job.operand + col
     cdef const double* weights = job.weights
+    cdef double* scores = job.scores
     cdef double* out = job.out if task == PRODUCT else job.out + col
     cdef int chains = max(SPARSE_SUMS // vectors, 1)
     cdef bint single = job.single_out
     cdef vec held[SPARSE_VECTORS]
     cdef vec value, faults = splat(0), reach = splat(DBL_MAX / FLT_MAX if single else 1.0)
-    cdef Py_ssize_t r, e, v, start, stop, last = job.d * width, outputs = job.cols.count
+    cdef Py_ssize_t r, e, v, start, stop, shared, last = job.d * width, outputs = job.cols.count
     cdef Py_ssize_t end = (job.rows.start + job.rows.count) * outputs
     for r in range(rows.start, rows.start + rows.count):
         start, stop = offsets[r], offsets[r + 1]
@@ -97,8 +98,13 @@ cdef inline double _product_strip(
             faults = faults + value
             continue
         for v in range(vectors):
+            shared = min(outputs - col - v * LANES, <Py_ssize_t>LANES) if scores != NULL else 0
+            if shared > 0:
+                held[v] = held[v] + load_first(scores + r * outputs + col + v * LANES, shared)
             if weights != NULL:
                 held[v] = held[v] * splat(weights[r])
+            if shared > 0:
+                store_first(scores + r * outputs + col + v * LANES, held[v], shared)
             store(out + last + v * LANES, load(out + last + v * LANES) + held[v])
         while start + chains <= stop:
             _spread_entries(vectors, chains, indices + start, values + start, held, width, out)
@@ -120,15 +126,20 @@ cdef inline double _product_column(
     cdef double held, total = 0, limit = FLT_MAX if single else DBL_MAX
     for r in range(job.rows.start, job.rows.start + job.rows.count):
         held = operand[r if task == TRANSPOSED_PRODUCT else d]
-        for e in range(offsets[r], 0 if task == TRANSPOSED_PRODUCT else offsets[r + 1]):
-            held += values[e] * operand[indices[e]]
+        if task != TRANSPOSED_PRODUCT:
+            for e in range(offsets[r], offsets[r + 1]):
+                held += values[e] * operand[indices[e]]
         if task == PRODUCT:
             held *= operand[d + 1]
             finite &= fabs(held) <= limit
             put(<char*>out, r, held, single)
             continue
+        if job.scores != NULL:
+            held += job.scores[r]
         if job.weights != NULL:
             held *= job.weights[r]
+        if job.scores != NULL:
+            job.scores[r] = held
         total += held
         for e in range(offsets[r], offsets[r + 1]):
             out[indices[e]] += values[e] * held
@@ -140,7 +151,7 @@ cdef inline double _product_column(
 cdef inline int _product(int task, const SparseJob* job, const index_t* indices, const value_t* values) noexcept nogil:
     """With Y = [X, 1]: out = Y @ operand * gains, or out += Y.T @ operand, or out += Y.T @ diag(weights) @ Y @ operand.
 
-    The column of ones compensations the mean, and the gains are one more row of `operand`. The width is 1 or a multiple
+    The column of ones carries the mean, and the gains are one more row of `operand`. The width is 1 or a multiple
     of 8. Strips go from right to left, so that what the last one spills is overwritten.
     """
     cdef Py_ssize_t col, width = job.width, start = job.rows.start, end = job.rows.start + job.rows.count

@@ -4,25 +4,38 @@
 
 import numpy as np
 
-cimport cython
 cimport numpy as cnp
 from libc.math cimport isfinite, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
-from fastpca._runtime.native cimport parallel_for, run, task_count
-from fastpca._linalg.products.native cimport plain_job, run_product
-from fastpca._runtime.native cimport centering_of, doubles, kind_of, new_array, new_matrix, new_vector, table_of
-from fastpca._linalg.moments.native cimport Accumulator, new_accumulator
 from fastpca._kernels.abi.base cimport F32, F64, OK, Centering, Kernel, Span, Table, span, transposed
 from fastpca._kernels.abi.gemm cimport ProductJob
-from fastpca._kernels.abi.moments cimport MomentsView
-from fastpca._kernels.abi.sparse cimport SparseJob
+from fastpca._kernels.abi.sparse cimport (
+    COLUMN_SUMS, STORED_PEAK, STORED_SQUARES, STORED_SUM, OperandJob, PartialSums, SparseJob, index_at,
+)
+from fastpca._linalg.moments.native cimport Accumulator, new_accumulator
+from fastpca._linalg.products.native cimport plain_job, run_product
+from fastpca._runtime.native cimport (
+    centering_of, doubles, kind_of, new_matrix, new_vector, parallel_for, run, table_of, task_count,
+)
 
 cdef enum:
     MOST_PARTS = 8
     PARTS_BYTES = 64 * 1024 * 1024
     LANE_MULTIPLE = 8  # dense operands are padded to whole vectors of any build
     SAMPLED_ROWS = 128  # their counts fit a byte
+
+
+cdef Py_ssize_t _row_after(const SparseJob* job, Py_ssize_t work) noexcept nogil:
+    """The first row with this much work before it, counting one for each entry and each row."""
+    cdef Py_ssize_t middle, low = 0, high = job.rows.count
+    while low < high:
+        middle = (low + high) // 2
+        if index_at(job.offsets, job.wide, middle) + middle < work:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 cdef class _Plan:
@@ -33,7 +46,7 @@ cdef class _Plan:
     cdef bint by_bands
     cdef list operands  # what the job points to
 
-    cdef int run_part(self, Py_ssize_t task, Span rows) noexcept nogil:
+    cdef int run_part(self, Py_ssize_t task, Span work) noexcept nogil:
         cdef SparseJob job = self.job
         cdef Py_ssize_t start, stop
         if self.by_bands:
@@ -42,65 +55,45 @@ cdef class _Plan:
             stop = job.d - <Py_ssize_t>(job.d * sqrt(1 - <double>(task + 1) / self.tasks))
             job.cols = span(start, stop - start)
         else:
-            job.rows = rows
+            start, stop = _row_after(&job, work.start), _row_after(&job, work.start + work.count)
+            job.rows = span(start, stop - start)
             job.out += task * self.part_size
+            memset(job.out, 0, self.part_size * sizeof(double))  # here, so that it lands in this core's cache
         return run(self.kernel, &job)
 
-    cdef int write(self, cnp.ndarray out, Py_ssize_t tasks) except -1:
-        self.job.out, self.tasks = _aligned(out) if self.part_size else doubles(out), tasks
-        return parallel_for(_run_part, <void*>self, self.job.rows, tasks, 1, self.nanoseconds)
+    cdef int write(self, double* out, Py_ssize_t tasks) except -1:
+        cdef Py_ssize_t n = self.job.rows.count, work = index_at(self.job.offsets, self.job.wide, n) + n
+        self.job.out, self.tasks = out, tasks
+        return parallel_for(_run_part, <void*>self, span(0, work), tasks, 1, self.nanoseconds)
 
 
-cdef int _run_part(void* plan, Py_ssize_t task, Span rows) noexcept nogil:
-    return (<_Plan>plan).run_part(task, rows)
+cdef int _run_part(void* plan, Py_ssize_t task, Span work) noexcept nogil:
+    return (<_Plan>plan).run_part(task, work)
+
+
+cdef int _write_operand(void* shared, Py_ssize_t task, Span rows) noexcept nogil:
+    cdef OperandJob job = (<OperandJob*>shared)[0]
+    job.rows = rows
+    sparse_kernels.sparse_operand(&job)
+    return OK
+
+
+cdef int _finish_product(void* sums, Py_ssize_t task, Span cols) noexcept nogil:
+    sparse_kernels.finish_product(<PartialSums*>sums, cols)
+    return OK
 
 
 cdef inline Py_ssize_t _padded(Py_ssize_t width) noexcept:
     return 1 if width == 1 else (width + LANE_MULTIPLE - 1) // LANE_MULTIPLE * LANE_MULTIPLE
 
 
-cdef cnp.ndarray _storage(Py_ssize_t size, bint zeroed):
+cdef cnp.ndarray _storage(Py_ssize_t size):
     """For `size` numbers from `_aligned` on. Rows that start on a cache line are read with the fewest of them."""
-    cdef cnp.npy_intp length = size + LANE_MULTIPLE
-    return new_array(1, &length, False, zeroed)
+    return new_vector(size + LANE_MULTIPLE)
 
 
 cdef inline double* _aligned(cnp.ndarray storage) noexcept:
     return doubles(storage) + (-<size_t>doubles(storage)) % 64 // 8
-
-
-cdef inline Py_ssize_t _at(const void* indices, bint wide, Py_ssize_t place) noexcept:
-    return (<const int64_t*>indices)[place] if wide else (<const int32_t*>indices)[place]
-
-
-cdef void _pad_rows(
-    const cython.floating* data, Table table, const double* scale, const SparseJob* users, double* out
-) noexcept:
-    """The rows, times their scales; with `users`, just those that its entries name.
-
-    It goes by strips, which suits either layout of the table.
-    """
-    cdef Py_ssize_t i, r, j, first, count, width = _padded(table.cols)
-    cdef Py_ssize_t rows = table.rows if users == NULL else _at(users.offsets, users.wide, users.rows.count)
-    cdef Py_ssize_t row_step = table.row_stride // <Py_ssize_t>sizeof(data[0])
-    cdef Py_ssize_t step = table.col_stride // <Py_ssize_t>sizeof(data[0])
-    cdef const cython.floating* source
-    cdef double* target
-    cdef double factor
-    for first in range(0, table.cols, LANE_MULTIPLE):
-        count = table.cols - first
-        for i in range(rows):
-            r = i if users == NULL else _at(users.indices, users.wide, i)
-            source, target = data + r * row_step + first * step, out + r * width + first
-            factor = 1 if scale == NULL else scale[r]
-            if count >= LANE_MULTIPLE:
-                for j in range(LANE_MULTIPLE):
-                    target[j] = source[j * step] * factor
-            elif width == 1:
-                target[0] = source[0] * factor
-            else:
-                for j in range(LANE_MULTIPLE):
-                    target[j] = source[j * step] * factor if j < count else 0
 
 
 cdef cnp.ndarray _floats(cnp.ndarray array):
@@ -110,12 +103,16 @@ cdef cnp.ndarray _floats(cnp.ndarray array):
 
 
 cdef cnp.ndarray _operand(Table table, const double* scale, const SparseJob* users):
-    """Storage for the padded rows of a table of `_floats`, and for two more."""
-    cdef cnp.ndarray storage = _storage((table.rows + 2) * _padded(table.cols), False)
-    if table.kind == F32:
-        _pad_rows(<const float*>table.data, table, scale, users, _aligned(storage))
-    else:
-        _pad_rows(<const double*>table.data, table, scale, users, _aligned(storage))
+    """Storage for the padded rows of a table of `_floats` and two more. With `users`, only those it names are set."""
+    cdef Py_ssize_t width = _padded(table.cols)
+    cdef cnp.ndarray storage = _storage((table.rows + 2) * width)
+    cdef OperandJob job = OperandJob(table, scale, span(0, table.rows), NULL, False, width, _aligned(storage))
+    cdef double nanoseconds = 0.5 * table.rows * width
+    cdef Py_ssize_t tasks = task_count(nanoseconds, table.rows)
+    if users != NULL:
+        job.chosen, job.wide = users.indices, users.wide
+        job.rows.count, tasks = index_at(users.offsets, users.wide, users.rows.count), 1  # rows may be named twice
+    parallel_for(_write_operand, &job, job.rows, tasks, 1, 0.5 * job.rows.count * width)
     return storage
 
 
@@ -123,14 +120,16 @@ def are_moderate(cnp.ndarray sums, double least, double most):
     """Whether all `column_sums` are finite, and the largest magnitudes are zero or within these limits."""
     cdef const double* column = doubles(sums)
     cdef bint moderate = True
+    cdef double peak
     for _ in range(cnp.PyArray_DIM(sums, 0)):
-        moderate &= (isfinite(column[1]) != 0) & (column[3] <= most) & ((column[3] >= least) | (column[3] == 0))
-        column += 4
+        peak = column[<int>STORED_PEAK]
+        moderate &= (isfinite(column[<int>STORED_SUM]) != 0) & (peak <= most) & ((peak >= least) | (peak == 0))
+        column += <int>COLUMN_SUMS
     return moderate
 
 
 cdef class Compressed:
-    """Rows made of canonical arrays, as entries.pyx defines them. Weights are contiguous float64, or None."""
+    """Rows made of canonical arrays, as entries.pxi defines them. Weights are contiguous float64, or None."""
 
     cdef readonly cnp.ndarray offsets, indices, values
     cdef readonly tuple shape
@@ -183,36 +182,30 @@ cdef class Compressed:
             last[i] = 0 - last[i]
         return operand
 
-    cdef cnp.ndarray run_in_parts(self, _Plan plan, Py_ssize_t width):
-        """Storage that holds a (d + 1) x width sum for each of `plan.tasks` parts of the rows."""
+    cdef cnp.ndarray run_in_parts(self, _Plan plan, Py_ssize_t width, PartialSums* sums):
+        """Fills in `sums`, and returns the storage that it points to."""
         plan.part_size, plan.nanoseconds = (self.job.d + 1) * width, self.count * (1 + 0.15 * width)
         cdef Py_ssize_t most = min(<Py_ssize_t>MOST_PARTS, max(PARTS_BYTES // (8 * plan.part_size + 1), 2))
-        most = min(most, self.count // (4 * self.job.d))  # else adding up the parts costs more than they save
-        cdef Py_ssize_t parts = task_count(plan.nanoseconds, most)
-        cdef cnp.ndarray storage = _storage(parts * plan.part_size, True)
-        plan.write(storage, parts)
+        # Clearing a part and adding it up costs as much as about two entries in each column.
+        most = min(most, max(self.count // (64 * self.job.d), min(self.count // (2 * self.job.d), 2)))
+        sums.parts, sums.part_size = task_count(plan.nanoseconds, most), plan.part_size
+        cdef cnp.ndarray storage = _storage(sums.parts * sums.part_size)
+        sums.data, sums.d, sums.width = _aligned(storage), self.job.d, width
+        plan.write(sums.data, sums.parts)
         return storage
 
     cdef cnp.ndarray centered_sums(self, _Plan plan, Centering centering):
         """Runs a plan that gives X.T @ scores and the sums of the scores, and returns scores.T @ Y."""
-        cdef Py_ssize_t i, c, j, first, d = self.job.d, width = plan.job.width, outputs = plan.job.cols.count
-        cdef cnp.ndarray result = new_matrix(outputs, d)
-        if not outputs:
+        cdef Py_ssize_t d = self.job.d
+        cdef cnp.ndarray result = new_matrix(plan.job.cols.count, d)
+        cdef PartialSums sums
+        if not plan.job.cols.count:
             return result
-        storage = self.run_in_parts(plan, width)
-        cdef double* sums = _aligned(storage)
-        cdef double* out = doubles(result)
-        cdef double mean, scale, total
-        for i in range(1, plan.tasks):
-            for c in range(plan.part_size):
-                sums[c] += sums[i * plan.part_size + c]
-        for first in range(0, d, 64):
-            for j in range(outputs):
-                total = sums[d * width + j]
-                for c in range(first, min(first + 64, d)):
-                    mean = 0 if centering.mean_hi == NULL else centering.mean_hi[c]
-                    scale = 1 if centering.scale == NULL else centering.scale[c]
-                    out[j * d + c] = (sums[c * width + j] - mean * total) * scale
+        plan.operands.append(self.run_in_parts(plan, plan.job.width, &sums))
+        sums.centering, sums.outputs, sums.out = centering, plan.job.cols.count, doubles(result)
+        sparse_kernels.add_parts(&sums, span(d, 1))
+        cdef double nanoseconds = sums.part_size * (0.7 + 0.2 * sums.parts)
+        parallel_for(_finish_product, &sums, span(0, d), task_count(nanoseconds, d), 8, nanoseconds)
         return result
 
     def full_columns(self):
@@ -222,50 +215,43 @@ cdef class Compressed:
         cdef const void* indices = self.job.indices
         cdef bint wide = self.job.wide
         cdef double step = (n - 1) / max(sampled - 1.0, 1.0)
-        accumulators = bytearray(self.job.d)
-        cdef unsigned char* counts = accumulators
+        storage = bytearray(self.job.d)
+        cdef unsigned char* counts = storage
         cdef unsigned char most = 0
         for i in range(sampled):
             r = <Py_ssize_t>(i * step)
-            for e in range(_at(offsets, wide, r), _at(offsets, wide, r + 1)):
-                counts[_at(indices, wide, e)] += 1
+            for e in range(index_at(offsets, wide, r), index_at(offsets, wide, r + 1)):
+                counts[index_at(indices, wide, e)] += 1
         for i in range(self.job.d):
             most = max(most, counts[i])
         if 4 * most <= 3 * sampled:
             return None
-        return np.flatnonzero(np.frombuffer(accumulators, np.uint8) > 3 * sampled // 4)
+        return np.flatnonzero(np.frombuffer(storage, np.uint8) > 3 * sampled // 4)
 
     cpdef cnp.ndarray column_sums(self, weights):
         """A row for each column: its entries' weight, weighted sum, weighted sum of squares and largest magnitude."""
         cdef _Plan plan = self.plan(sparse_kernels.sparse_sums, weights)
-        cdef cnp.ndarray storage = self.run_in_parts(plan, 4)
-        cdef Py_ssize_t i, part, size = 4 * self.job.d
-        cdef double* sums = _aligned(storage)
-        cdef const double* other
-        for part in range(1, plan.tasks):
-            other = sums + part * plan.part_size
-            for i in range(size):
-                sums[i] = max(sums[i], other[i]) if i % 4 == 3 else sums[i] + other[i]
-        return storage[sums - doubles(storage) :][:size].reshape(self.job.d, 4)
+        cdef PartialSums sums
+        cdef cnp.ndarray storage = self.run_in_parts(plan, COLUMN_SUMS, &sums)
+        sparse_kernels.finish_sums(&sums)
+        return storage[sums.data - doubles(storage) :][: COLUMN_SUMS * self.job.d].reshape(self.job.d, COLUMN_SUMS)
 
-    def raw_moments(self, cnp.ndarray sums, weights, double total, bint diagonal, bint rounded):
-        """The moments from these `column_sums`, and the columns that are too full for that way to be accurate."""
+    def raw_moments(self, cnp.ndarray sums, weights, double total, bint diagonal, double cancellation):
+        """The moments from these `column_sums`, and the columns whose squares are over `cancellation` scatters."""
         cdef Py_ssize_t c, d = self.job.d
         cdef Accumulator accumulator = new_accumulator(d, diagonal)
-        cdef MomentsView moments = accumulator.moments
-        cdef const double* column = doubles(sums)
         cdef cnp.ndarray correction = new_vector(d)
-        cdef double root = sqrt(1 / total)
-        moments.weight[0] = total
+        cdef const double* shifts = doubles(correction)
+        cdef const double* squares = doubles(sums) + <int>STORED_SQUARES
+        cdef bint rounded = cnp.PyArray_ISFLOAT(self.values)
+        accumulator.moments.weight[0] = total
         for c in range(d):
-            moments.mean_hi[c], doubles(correction)[c] = column[4 * c + 1] / total, column[4 * c + 1] * root
-        for c in range(d):
-            moments.mean_lo[c], moments.scale[c], moments.rounded[c] = 0, 1, rounded
-        for c in range(d if diagonal else 0):
-            moments.scatter[c] = column[4 * c + 2] - column[4 * c + 1] * moments.mean_hi[c]
+            accumulator.moments.rounded[c] = rounded
+        sparse_kernels.moments_from_sums(doubles(sums), &accumulator.moments, doubles(correction))
         if not diagonal:
             self.write_scatter(accumulator.scatter, weights, correction)
-        return accumulator, [c for c in range(d) if column[4 * c] > 0.5 * total]
+        cdef double limit = 1 - 1 / cancellation
+        return accumulator, [c for c in range(d) if shifts[c] * shifts[c] > limit * squares[COLUMN_SUMS * c]]
 
     cpdef write_scatter(self, cnp.ndarray out, weights, cnp.ndarray correction):
         """out = X.T @ diag(weights) @ X - outer(correction, correction), in the upper triangle."""
@@ -275,7 +261,7 @@ cdef class Compressed:
         cdef double per_row = self.count / max(<double>self.job.rows.count, 1.0)
         plan.nanoseconds = self.count * (5 + 0.4 * per_row) + 0.3 * self.job.d * self.job.d
         # Every band reads all the entries.
-        plan.write(out, task_count(plan.nanoseconds, min(self.job.d, 2 + <Py_ssize_t>(per_row / 16))))
+        plan.write(doubles(out), task_count(plan.nanoseconds, min(self.job.d, 2 + <Py_ssize_t>(per_row / 16))))
 
     def project(self, tuple centering, cnp.ndarray axes, cnp.ndarray gain, cnp.ndarray out not None):
         """out = Y @ axes.T * gain. Returns whether that is all finite."""
@@ -288,7 +274,7 @@ cdef class Compressed:
         cdef _Plan plan = self.product_plan(sparse_kernels.sparse_product, operand, outputs, None)
         plan.job.single_out = kind_of(scores) == F32
         plan.nanoseconds = self.count * (0.5 + 0.1 * plan.job.width) + rows * (2 + 0.3 * plan.job.width)
-        cdef int status = plan.write(scores, task_count(plan.nanoseconds, rows))
+        cdef int status = plan.write(doubles(scores), task_count(plan.nanoseconds, rows))
         if not direct:
             out[...] = scores
         return status == OK
@@ -304,8 +290,12 @@ cdef class Compressed:
         )
         return self.centered_sums(plan, centering_of(centering))
 
-    def project_and_combine(self, tuple centering, cnp.ndarray axes, weights):
-        """axes @ Y.T @ diag(weights) @ Y, without storing the scores."""
+    def project_and_combine(self, tuple centering, cnp.ndarray axes, weights, cnp.ndarray scores=None):
+        """axes @ Y.T @ diag(weights) @ Y, reading each entry from memory once.
+
+        Any `scores`, contiguous float64, are those of other columns; they end as the weighted scores of all.
+        """
         operand = self.basis(axes, centering, None)
         cdef _Plan plan = self.product_plan(sparse_kernels.sparse_both_products, operand, len(axes), weights)
+        plan.job.scores = NULL if scores is None else doubles(scores)
         return self.centered_sums(plan, centering_of(centering))

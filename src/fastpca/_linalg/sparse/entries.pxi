@@ -2,6 +2,9 @@
 #
 # Compressed arrays are (offsets, indices, values). Checked ones are contiguous, with offsets and indices both int32
 # or both int64, and no spare entries. They are canonical if the indices of each line rise strictly.
+#
+# SciPy's `tocsr` and `toarray` are as fast on large matrices, but take some 30 microseconds more on any, which is
+# longer than a whole small `transform`.
 
 import numpy as np
 
@@ -227,7 +230,7 @@ cdef void _spread(
 
 
 def to_dense(cnp.ndarray offsets, cnp.ndarray indices, cnp.ndarray values, Py_ssize_t d, columns=None):
-    """Tidy rows as an array of the values' type: all `d` columns, or just these distinct ones."""
+    """Canonical rows as an array of the values' type: all `d` columns, or just these distinct ones."""
     cdef cnp.npy_intp[2] shape = [_length(offsets) - 1, d if columns is None else len(columns)]
     cdef cnp.ndarray out = cnp.PyArray_ZEROS(2, shape, cnp.PyArray_TYPE(values), False)
     cdef const cnp.npy_intp* places = NULL

@@ -11,6 +11,9 @@ from fastpca._linalg.sparse.rows import DENSE_BLOCK, DENSE_FILL, SparseRows
 from fastpca._runtime.errors import check_weights, raise_out_of_range
 
 _SAFE = 2.0**300  # magnitudes within this factor of 1 are safe to square and sum
+# How many times its scatter a column's raw squares may be. That of a column which is half zeros is at most 2.
+_CANCELLATION = 2
+_SINGLE_CANCELLATION = 100  # variances that are rounded to float32 have digits to spare
 
 
 def sparse_moments(rows: SparseRows, weights: np.ndarray | None, diagonal: bool) -> Accumulator:
@@ -38,7 +41,8 @@ def sparse_moments(rows: SparseRows, weights: np.ndarray | None, diagonal: bool)
             raise_out_of_range()
     if not diagonal and rows.count > DENSE_FILL * n * d:
         return _moments_by_dense_blocks(rows, weights)
-    accumulator, full = scaled.raw_moments(sums, weights, total, diagonal, rows.values.dtype.kind == "f")
+    cancellation = _SINGLE_CANCELLATION if diagonal and rows.single else _CANCELLATION
+    accumulator, full = scaled.raw_moments(sums, weights, total, diagonal, cancellation)
     if scale is not None:
         accumulator.scale[:] = scale
         accumulator.mean_hi[:] /= scale

@@ -2,7 +2,8 @@
 
 Subtracting the mean's share from raw sums cancels little in a column that is at least half zeros. The fuller
 columns, which may sit around a large mean, are copied out and centred by the dense kernels; that at most doubles
-their storage.
+their storage. Products of float32 entries need no such care: taken in float64, they cancel far less than the entries
+were rounded.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from fastpca._linalg.sparse.native import Compressed, to_dense, transpose_compre
 from fastpca._runtime.errors import BadValueError, check_weights, describe
 
 Centering = tuple[np.ndarray | None, np.ndarray | None, np.ndarray | None]
+FullColumns = tuple[np.ndarray, np.ndarray] | tuple[()]  # their numbers and their values, if there are any
 
 DENSE_FILL = 0.2  # above this share of entries, the dense kernel on a block of rows is faster
 DENSE_BLOCK = 1 << 20  # elements
@@ -32,7 +34,7 @@ def take_centering(centering: Centering, columns: np.ndarray | slice) -> Centeri
 
 class SparseRows(Compressed):
     heavy: np.ndarray | None = None  # marks the columns that are full by weight, if not by count
-    _full: tuple[np.ndarray, np.ndarray] | tuple[()] | None = None  # the full columns and their values, once sought
+    _full: FullColumns | None = None  # None until they are sought
 
     def __getitem__(self, index: Any) -> SparseRows:
         if isinstance(index, slice):
@@ -75,8 +77,8 @@ class SparseRows(Compressed):
             place, row = places[counted[0]], int(rows[counted[0]])
             raise BadValueError(name, describe(self.values[place]), (row, int(self.indices[place])))
 
-    def _split(self, centering: Centering) -> tuple[Centering, tuple[np.ndarray, np.ndarray] | tuple[()]]:
-        """A centering that leaves out the full columns; and those columns with their values, if there are any."""
+    def _split(self, centering: Centering) -> tuple[Centering, FullColumns]:
+        """A centering that leaves out the full columns, and those columns."""
         mean_hi, _, scale = centering
         if mean_hi is None:
             return centering, ()
@@ -91,9 +93,12 @@ class SparseRows(Compressed):
         scale[self._full[0]] = 0
         return (mean_hi, None, scale), self._full
 
+    def _split_for_product(self, centering: Centering) -> tuple[Centering, FullColumns]:
+        return (centering, ()) if self.single else self._split(centering)
+
     def write_scores(self, centering: Centering, axes: np.ndarray, gain: np.ndarray | None, out: np.ndarray) -> bool:
         """out = the centred rows @ axes.T * gain. Returns whether that is all finite."""
-        light, full = self._split(centering)
+        light, full = self._split_for_product(centering)
         if not full:
             return self.project(light, axes, gain, out)
         columns, block = full
@@ -115,7 +120,7 @@ class SparseRows(Compressed):
 
     def transposed_times(self, centering: Centering, scores: np.ndarray) -> np.ndarray:
         """scores.T @ the centred rows."""
-        light, full = self._split(centering)
+        light, full = self._split_for_product(centering)
         result = self.combine(light, scores)
         if full:
             columns, block = full
@@ -124,10 +129,15 @@ class SparseRows(Compressed):
 
     def scatter_times(self, centering: Centering, axes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """axes @ C.T @ diag(weights) @ C for the centred rows C."""
-        if not self._split(centering)[1]:
-            return self.project_and_combine(centering, axes, weights)
-        along = self.times(centering, axes)
-        return self.transposed_times(centering, along if weights is None else along * weights[:, None])
+        light, full = self._split_for_product(centering)
+        if not full:
+            return self.project_and_combine(light, axes, weights)
+        columns, block = full
+        part = take_centering(centering, columns)
+        scores = multiply(block, axes[:, columns].T, left_centering=part)
+        result = self.project_and_combine(light, axes, weights, scores)
+        result[:, columns] = multiply(scores.T, block, right_centering=part)
+        return result
 
     def _light(self, centering: Centering) -> tuple[SparseRows, np.ndarray, tuple[np.ndarray, Centering] | None]:
         """The scaled rows and their mean, without the full columns; then those, with their centering."""
