@@ -128,7 +128,9 @@ cdef inline void _spill_tile_of(
         _spill_tile(product, 1, at, prefetcher, out)
 
 
-cdef void spill_tile(Product product, int vectors, const Operands* at, Prefetcher* prefetcher, real* out) noexcept nogil:
+cdef void spill_tile(
+    Product product, int vectors, const Operands* at, Prefetcher* prefetcher, real* out
+) noexcept nogil:
     """Write TILE_ROWS x `vectors` sums. It is a function of its own, so that nothing competes for the registers."""
     if product == REALS or not SINGLE:
         _spill_tile_of(REALS, vectors, at, prefetcher, out)

@@ -252,8 +252,12 @@ PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) { return VNNI("vpdpbusd", as_wor
 #define BYTE_BIAS 0
 #define dot_pairs add_pairs
 #if defined(__aarch64__) && VECTOR_BYTES == 16
-#define SDOT ".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) { return DOT(SDOT, "w", a, b); }
+#if defined(__ARM_FEATURE_DOTPROD) || defined(__clang__)
+#define ALLOW_DOT ".arch_extension dotprod\n\t"
+#else
+#define ALLOW_DOT ".arch armv8.2-a+dotprod\n\t"
+#endif
+PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) { return DOT(ALLOW_DOT "sdot %0.4s, %1.16b, %2.16b", "w", a, b); }
 #else
 PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) { return PORTABLE_DOT(int8_t); }
 #endif
