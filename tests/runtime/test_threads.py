@@ -1,7 +1,5 @@
 """Living in other people's processes: thread counts, concurrent calls, fork, Ctrl-C and import."""
 
-import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -13,10 +11,11 @@ from scipy import sparse
 
 import fastpca
 from fastpca import PCA
+from fastpca._runtime.platform import cpu_quota, visible_cpus
 from routes import both_precisions
 
 UNSET = dict.fromkeys(["FASTPCA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"])
-CPUS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+CPUS = min(visible_cpus(), cpu_quota() or 1024)
 
 
 def fit_and_use(X, k, solver="auto", weights=None):

@@ -13,12 +13,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from fastpca._runtime.platform import copy_permissions
+
 Path = str | os.PathLike[str]
 
 
 def _replaced_file(path: str) -> os.stat_result | None:
     """Renaming asks less than writing does, so this refuses what writing would."""
-    if path.endswith(os.sep) or os.path.isdir(path):
+    if path.endswith((os.sep, "/")) or os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     try:
         old = os.stat(path)
@@ -39,10 +41,7 @@ def write_archive(path: Path, arrays: dict[str, Any]) -> None:
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)) as file:
             if old:
-                for owners in ((-1, old.st_gid), (old.st_uid, -1)):
-                    with suppress(OSError):  # giving a file away takes privileges
-                        os.fchown(file.fileno(), *owners)
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+                copy_permissions(file.fileno(), old)
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())

@@ -1,10 +1,10 @@
 # The steps that change a stream. Python runs signal handlers only between its own instructions, so Ctrl-C cannot come
 # between a merge and the counts that go with it, as long as no Python code is called there.
 
-import os
 from threading import RLock
 
 from fastpca._runtime.errors import raise_out_of_range
+from fastpca._runtime.platform import after_fork
 from fastpca._solvers.native import small_update
 from fastpca._sources.names import positions_of
 
@@ -22,7 +22,7 @@ def _count_fork():
     forks += 1
 
 
-os.register_at_fork(after_in_child=_count_fork)
+after_fork(_count_fork)
 
 
 cdef class AtomicStream:

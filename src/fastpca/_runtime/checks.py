@@ -8,7 +8,8 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
-from fastpca._runtime.errors import check_memory, memory_limit
+from fastpca._runtime.errors import check_memory
+from fastpca._runtime.platform import memory_limit
 
 _ORDER_THAT_ALWAYS_FITS = 1000
 

@@ -1,21 +1,14 @@
 # Chooses the kernels for this CPU, and runs them with workspace and threads.
 
 import os
-import sys
 from importlib import import_module
 from importlib.util import find_spec
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdlib cimport free, malloc
-from posix.mman cimport madvise
 
 from fastpca._kernels.abi.base cimport NEEDS_WORKSPACE, NO_MEMORY, Arena, share
-
-cdef extern from "simd/simd.h":
-    bint cpu_has_avx2()
-    bint cpu_has_avx512()
-    bint cpu_has_dot(int vector_bytes)
 
 cdef enum:
     STACK_WORKSPACE = 32 * 1024  # spares small calls a malloc
@@ -25,8 +18,6 @@ cdef enum:
     MANY_TASKS_NS = 30_000  # times the square of their number, so that setting them up stays a small share
     LONGEST_TASK_NS = 20_000_000  # how soon Ctrl-C is noticed
     USUAL_TASKS = 16
-
-cdef int _HUGE_PAGES = 14 if sys.platform == "linux" else 0  # MADV_HUGEPAGE, or MADV_NORMAL
 
 # "+dot" is the same build, using VNNI or Arm's dot product for integers.
 available = [
@@ -55,19 +46,23 @@ cdef const void* kernel_table(str folder, bint single) except NULL:
 
 
 cdef int run(Kernel kernel, void* job) noexcept nogil:
+    """Kernels always run in IEEE arithmetic, even if another library has this thread flush denormals."""
     cdef char local[STACK_WORKSPACE]
     cdef Arena arena
     arena.base, arena.capacity, arena.used, arena.run_tasks = local, STACK_WORKSPACE, 0, run_tasks
+    cdef uint64_t mode = enter_ieee_mode()
     cdef int status = kernel(job, &arena)
     while status == NEEDS_WORKSPACE:
         arena.capacity = max(arena.used + 64, 2 * arena.capacity)
         arena.base, arena.used = <char*>malloc(arena.capacity), 0
         if arena.base == NULL:
-            return NO_MEMORY
+            status = NO_MEMORY
+            break
         if arena.capacity >= HUGE_WORKSPACE:
-            madvise(<void*>(<size_t>arena.base & ~<size_t>4095), arena.capacity, _HUGE_PAGES)
+            advise_huge_pages(arena.base, arena.capacity)
         status = kernel(job, &arena)
         free(arena.base)
+    restore_float_mode(mode)
     return status
 
 
@@ -114,7 +109,10 @@ cdef int _run_part(void* plan, Py_ssize_t part) noexcept nogil:
     cdef const Loop* loop = <Loop*>plan
     cdef Span items = share(loop.count, loop.parts, part, loop.multiple)
     items.start += loop.start
-    return loop.body(loop.context, part, items)
+    cdef uint64_t mode = enter_ieee_mode()
+    cdef int status = loop.body(loop.context, part, items)
+    restore_float_mode(mode)
+    return status
 
 
 cdef int parallel_for(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import resource
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -11,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastpca._runtime.bfloat16 import widen_bfloat16
+from fastpca._runtime.platform import memory_limit
 
 _SCAN_ELEMENTS = 1 << 18
 _ALWAYS_FITS = 1 << 25
@@ -123,12 +122,6 @@ def raise_not_symmetric(matrix: np.ndarray, name: str, item: tuple[int, ...] = (
 
 def warn_overflow(what: str) -> None:
     warnings.warn(f"overflow encountered in {what}", RuntimeWarning, stacklevel=3)
-
-
-def memory_limit() -> int:
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return physical if allowed == resource.RLIM_INFINITY else min(physical, allowed)
 
 
 def check_memory(size: float, what: str) -> None:

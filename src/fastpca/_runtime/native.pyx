@@ -4,6 +4,7 @@ cimport numpy as cnp
 
 cnp.import_array()
 
+include "platform.pxi"
 include "thread_pool.pxi"
 include "dispatch.pxi"
 include "arrays.pxi"

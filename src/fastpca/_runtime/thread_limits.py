@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from fastpca._runtime.checks import check_integer
+from fastpca._runtime.platform import cpu_quota, visible_cpus
 
 MAX_THREADS = 1024
 _OPENBLAS_MAX_THREADS = 64  # in the NumPy and SciPy wheels
@@ -27,13 +28,22 @@ def _from_environment(*names: str) -> int | None:
 
 # Read once, as BLAS does: libraries such as Dask set these later, for their child processes.
 _OPENMP_THREADS = _from_environment("OMP_NUM_THREADS")
-_BLAS_THREADS = _from_environment("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS") or MAX_THREADS
+_BLAS_THREADS = {
+    library: _from_environment(f"{library.upper()}_NUM_THREADS") or _OPENMP_THREADS or MAX_THREADS
+    for library in ("openblas", "mkl", "blis")
+}
 
 
-def _usable_cpus() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def _is_threaded(library: Any) -> bool:
+    """Some packages bundle a serial BLAS, whose one thread is nobody's limit."""
+    return getattr(library, "threading_layer", None) not in ("disabled", "sequential")
+
+
+def _limit_on(library: Any) -> int:
+    """A BLAS is limited if it has fewer threads than it would have chosen itself."""
+    own_choice = min(_BLAS_THREADS.get(library.internal_api, MAX_THREADS), visible_cpus(), _OPENBLAS_MAX_THREADS)
+    threads = library.num_threads
+    return threads if threads < own_choice else MAX_THREADS
 
 
 def _threadpoolctl_limit() -> int:
@@ -43,9 +53,8 @@ def _threadpoolctl_limit() -> int:
     if controller is None:
         return MAX_THREADS
     if _blas is None:
-        _blas = controller().select(user_api="blas").lib_controllers
-    limit = min((library.num_threads for library in _blas), default=MAX_THREADS)
-    return limit if limit < min(_BLAS_THREADS, _usable_cpus(), _OPENBLAS_MAX_THREADS) else MAX_THREADS
+        _blas = list(filter(_is_threaded, controller().select(user_api="blas").lib_controllers))
+    return min(map(_limit_on, _blas), default=MAX_THREADS)
 
 
 def set_num_threads(n: int | None) -> None:
@@ -58,8 +67,9 @@ def get_num_threads() -> int:
     """The most threads a call would use now.
 
     That is the number given to `set_num_threads`; else `FASTPCA_NUM_THREADS`; else `OMP_NUM_THREADS` as it
-    was at import; else the CPUs this process may use. Inside `threadpoolctl.threadpool_limits` it is at most the
-    limit on BLAS.
+    was at import; else the CPUs this process may use, within any container's quota. Inside
+    `threadpoolctl.threadpool_limits` it is at most the limit on BLAS.
     """
-    wanted = _chosen or _from_environment("FASTPCA_NUM_THREADS") or _OPENMP_THREADS or _usable_cpus()
+    wanted = _chosen or _from_environment("FASTPCA_NUM_THREADS") or _OPENMP_THREADS
+    wanted = wanted or min(visible_cpus(), cpu_quota() or MAX_THREADS)
     return min(wanted, _threadpoolctl_limit())

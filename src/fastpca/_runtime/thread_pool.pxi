@@ -3,34 +3,26 @@
 # The caller offers its work to free workers, starts on it, and takes back the offers that none picked up, so it never
 # waits for a thread to wake. There is no OpenMP, which would hang forked children and fight the host's own runtime.
 
-import os
 import threading
 
+from fastpca._runtime.platform import after_fork
 from fastpca._runtime.thread_limits import get_num_threads
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport (
     NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock, PyThread_release_lock,
-    PyThread_start_new_thread, PyThread_type_lock,
+    PyThread_type_lock,
 )
-from libc.stdint cimport int64_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
-from posix.unistd cimport usleep
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
 
 cdef extern from "pythread.h" nogil:
     unsigned long PyThread_get_thread_ident()
-
-cdef extern from "simd/simd.h" nogil:
-    void relax()
 
 cdef extern from * nogil:
     Py_ssize_t fetch_and_add "__sync_fetch_and_add"(Py_ssize_t* place, Py_ssize_t amount)
 
 cdef enum:
     MOST_WORKERS = 1023
+    WORKER_STACK = 4 * 1024 * 1024  # Python's own setting may be far too small. Only the pages in use take memory.
     LINGER_NS = 100_000  # a thread stays awake this long for the next call, which is about what a wake-up takes
     WORTH_WAKING_NS = 150_000  # a shorter call wakes no one, unless it follows another within LINGER_NS
     RECOUNT_NS = 500_000  # asking for the thread count takes microseconds, so short calls ask only this often
@@ -46,7 +38,8 @@ cdef enum:
 cdef struct Worker:
     Py_ssize_t state
     PyThread_type_lock alarm
-    char own_cache_line[112]
+    ThreadStart start
+    char own_cache_line[96]
 
 cdef struct Work:
     Task task
@@ -60,12 +53,6 @@ cdef bint may_wake = False
 cdef unsigned long main_thread = threading.main_thread().ident
 
 
-cdef inline int64_t _now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return <int64_t>time.tv_sec * 1_000_000_000 + time.tv_nsec
-
-
 cdef inline bint _run_next(Work* work) noexcept nogil:
     cdef Py_ssize_t index = fetch_and_add(&work.next, 1)
     if index < work.count:
@@ -76,7 +63,8 @@ cdef inline bint _run_next(Work* work) noexcept nogil:
 cdef void _serve(void* argument) noexcept nogil:
     cdef Worker* worker = <Worker*>argument
     cdef Py_ssize_t state
-    cdef int64_t free_since = _now()
+    cdef int64_t free_since = now_ns()
+    enter_ieee_mode()  # a thread inherits the mode of the one that started it
     while True:
         state = shared_value(&worker.state)
         if state > BUSY:
@@ -85,25 +73,26 @@ cdef void _serve(void* argument) noexcept nogil:
                     pass
                 swap_if_equal(&worker.state, BUSY, FREE)
                 fetch_and_add(&(<Work*>state).finished, 1)
-            free_since = _now()
-        elif _now() - free_since < LINGER_NS:
+            free_since = now_ns()
+        elif now_ns() - free_since < LINGER_NS:
             for _ in range(SPINS):
                 if shared_value(&worker.state) == FREE:
                     relax()
             if shared_value(&worker.state) == FREE:
-                sched_yield()  # the caller may be waiting for this very core
+                yield_core()  # the caller may be waiting for this very core
         elif swap_if_equal(&worker.state, FREE, ASLEEP):
             PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
-            free_since = _now()
+            free_since = now_ns()
 
 
 cdef bint _start(Worker* worker) noexcept:
-    """False if no thread can start; the others then do its share."""
+    """False if no thread can start; the others then do its part."""
     worker.state, worker.alarm = FREE, PyThread_allocate_lock()
     if worker.alarm == NULL:
         return False
     PyThread_acquire_lock(worker.alarm, NOWAIT_LOCK)
-    if <long>PyThread_start_new_thread(_serve, worker) == -1:
+    worker.start = ThreadStart(_serve, worker)
+    if not start_thread(&worker.start, WORKER_STACK):
         PyThread_free_lock(worker.alarm)
         return False
     return True
@@ -112,7 +101,7 @@ cdef bint _start(Worker* worker) noexcept:
 cdef int start_workers(Py_ssize_t tasks, double nanoseconds) except -1:
     """Have workers ready for up to this many tasks, in a call of about this length."""
     global allowed, counted_at, may_wake, started
-    cdef int64_t now = _now()
+    cdef int64_t now = now_ns()
     if nanoseconds > WORTH_WAKING_NS or now - counted_at > RECOUNT_NS:
         allowed, counted_at = min(get_num_threads() - 1, MOST_WORKERS), now
     may_wake = nanoseconds > WORTH_WAKING_NS or now - ended_at < LINGER_NS
@@ -126,7 +115,7 @@ def _forget_workers():
     main_thread, started = PyThread_get_thread_ident(), 0
 
 
-os.register_at_fork(after_in_child=_forget_workers)
+after_fork(_forget_workers)
 
 
 cdef Py_ssize_t _offer(Work* work, Task task, void* plan, Py_ssize_t count) noexcept nogil:
@@ -151,11 +140,11 @@ cdef void _close(Work* work, Py_ssize_t asked) noexcept nogil:
     raise_to(&work.next, work.count)
     for i in range(asked):
         taken -= swap_if_equal(&workers[i].state, <Py_ssize_t>work, FREE)
-    cdef int64_t since = _now(), now = since
+    cdef int64_t since = now_ns(), now = since
     while shared_value(&work.finished) < taken:
-        now = _now()
+        now = now_ns()
         if now - since > 2 * LINGER_NS:
-            usleep(20)
+            sleep_briefly()
         else:
             relax()
     ended_at = now
@@ -180,10 +169,10 @@ cdef int run_watched_tasks(Task task, void* plan, Py_ssize_t count) except -1 no
         return run_tasks(task, plan, count)
     cdef Work work
     cdef Py_ssize_t asked = _offer(&work, task, plan, count)
-    cdef int64_t checked_at = _now()
+    cdef int64_t checked_at = now_ns()
     raise_to(&work.status, task(plan, 0))
     while True:
-        if _now() - checked_at > SIGNAL_NS:
+        if now_ns() - checked_at > SIGNAL_NS:
             with gil:
                 try:
                     PyErr_CheckSignals()
@@ -191,7 +180,7 @@ cdef int run_watched_tasks(Task task, void* plan, Py_ssize_t count) except -1 no
                     with nogil:
                         _close(&work, asked)
                     raise
-            checked_at = _now()
+            checked_at = now_ns()
         if not _run_next(&work):
             break
     _close(&work, asked)

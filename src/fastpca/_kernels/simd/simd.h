@@ -1,4 +1,4 @@
-/* Vector types and the primitives that Cython cannot spell. The only per-CPU code in the library.
+/* Vector types and the primitives that Cython cannot spell.
  *
  * `real` is float when FASTPCA_SINGLE is defined and double otherwise; `vec` is a register of them.
  * No load or store here needs alignment. Define VECTOR_BYTES and TILE_ROWS to run another CPU's tile
@@ -273,39 +273,3 @@ PRIMITIVE word_vec load_words(const void *p, int size) {
     return __builtin_convertvector(READ(VECTOR(uint16_t, VECTOR_BYTES / 2), p), word_vec);
 #endif
 }
-
-/* What this CPU can run. The builds are compiled for the x86-64 levels 3 and 4, so all their features count. */
-#ifdef __x86_64__
-#include <cpuid.h>
-PRIMITIVE void relax(void) { __builtin_ia32_pause(); } /* in a waiting loop, for the core's other thread */
-enum { CPUID_EAX, CPUID_EBX, CPUID_ECX, CPUID_EDX };
-PRIMITIVE int cpu_has(unsigned leaf, unsigned subleaf, int answer, unsigned bits) {
-    unsigned r[4];
-    return __get_cpuid_count(leaf, subleaf, r, r + 1, r + 2, r + 3) && (r[answer] & bits) == bits;
-}
-/* The builtin also asks whether the operating system saves the vector registers. */
-PRIMITIVE int cpu_has_avx2(void) {
-    unsigned level_2 = bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_CMPXCHG16B;
-    return __builtin_cpu_supports("avx2") && cpu_has(1, 0, CPUID_ECX, level_2 | bit_FMA | bit_F16C | bit_MOVBE)
-        && cpu_has(7, 0, CPUID_EBX, bit_BMI | bit_BMI2) && cpu_has(0x80000001, 0, CPUID_ECX, bit_LZCNT | bit_LAHF_LM);
-}
-PRIMITIVE int cpu_has_avx512(void) {
-    return __builtin_cpu_supports("avx512f") && cpu_has_avx2()
-        && cpu_has(7, 0, CPUID_EBX, bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW | bit_AVX512CD);
-}
-PRIMITIVE int cpu_has_dot(int vector_bytes) { /* AVX512-VNNI and AVX-VNNI */
-    return vector_bytes == 64 ? cpu_has(7, 0, CPUID_ECX, 1 << 11) : vector_bytes == 32 && cpu_has(7, 1, CPUID_EAX, 1 << 4);
-}
-#else
-PRIMITIVE void relax(void) {}
-PRIMITIVE int cpu_has_avx2(void) { return 0; }
-PRIMITIVE int cpu_has_avx512(void) { return 0; }
-#if defined(__ARM_FEATURE_DOTPROD) && defined(__aarch64__)
-PRIMITIVE int cpu_has_dot(int vector_bytes) { return 1; }
-#elif defined(__linux__) && defined(__aarch64__)
-#include <sys/auxv.h>
-PRIMITIVE int cpu_has_dot(int vector_bytes) { return getauxval(AT_HWCAP) >> 20 & 1; } /* HWCAP_ASIMDDP */
-#else
-PRIMITIVE int cpu_has_dot(int vector_bytes) { return 0; }
-#endif
-#endif
