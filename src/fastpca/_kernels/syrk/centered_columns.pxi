@@ -1,4 +1,4 @@
-# A range of columns while their scatter is accumulated: their shift, their scale and their running sums.
+# A band of columns while their scatter is accumulated: their shift, their scale and their running sums.
 #
 # The shift stays close to the mean so far, so that subtracting sums @ sums.T / weight at the end cancels
 # little. The scale is 1 unless squares would overflow or underflow, and then a power of two.
@@ -10,16 +10,16 @@ cdef enum:
     UNCUT_COLUMNS = 4 * STRIP  # a panel this narrow is not cut into strips, so that tiles can start at the diagonal
     SCALE_LIMIT = 1020 - 900 * SINGLE
 
-cdef enum Way:
-    BY_ROWS
-    BY_COLUMNS
-    BY_TURNS
+cdef enum ScatterMethod:
+    BY_ROWS  # syrk.pxi
+    BY_COLUMNS  # syrk_column_major.pxi
+    BY_ROTATIONS  # syrk_short_rows.pxi
 
-cdef struct Side:
+cdef struct Band:
     Span cols
     ShiftScale shift_scale
     Panel panel
-    Turned* turned  # takes the panel's place if not NULL
+    RotatedSums* rotated_sums  # takes the panel's place if not NULL
     real* dithered  # the scale, times this block's dither
     real* block_sums
     real* block_extent  # sums of magnitudes
@@ -28,46 +28,46 @@ cdef struct Side:
     double* factors  # scratch
 
 
-cdef void take_side(Side* side, Arena* arena, Span cols, Py_ssize_t depth, int way) noexcept nogil:
-    side.cols = cols
-    side.shift_scale = take_shift_scale(arena, cols.count)
+cdef void take_band(Band* band, Arena* arena, Span cols, Py_ssize_t depth, int method) noexcept nogil:
+    band.cols = cols
+    band.shift_scale = take_shift_scale(arena, cols.count)
     cdef Py_ssize_t line_step = (vectors_in(depth) | 1) * LANES  # odd, to spread the lines over the cache sets
-    side.turned = <Turned*>take(arena, sizeof(Turned)) if way == BY_TURNS else NULL
-    if way == BY_COLUMNS:
-        side.panel = plain_panel(take_reals(arena, cols.count * line_step), line_step, True)
-    elif way == BY_ROWS and cols.count <= UNCUT_COLUMNS:
+    band.rotated_sums = <RotatedSums*>take(arena, sizeof(RotatedSums)) if method == BY_ROTATIONS else NULL
+    if method == BY_COLUMNS:
+        band.panel = plain_panel(take_reals(arena, cols.count * line_step), line_step, True)
+    elif method == BY_ROWS and cols.count <= UNCUT_COLUMNS:
         line_step = (vectors_in(cols.count) | 1) * LANES
-        side.panel = plain_panel(take_reals(arena, depth * line_step + STRIP), line_step, False)
-    elif way == BY_ROWS:
-        side.panel = strip_panel(take_reals(arena, strip_panel_size(depth, cols.count)), depth, cols.count, False)
-    side.dithered = take_reals(arena, cols.count)
-    side.block_sums = take_reals(arena, cols.count)
-    side.block_extent = take_reals(arena, cols.count)
-    side.extent = take_reals(arena, cols.count)
-    side.sums = take_doubles(arena, cols.count)
-    side.factors = take_doubles(arena, cols.count)
+        band.panel = plain_panel(take_reals(arena, depth * line_step + STRIP), line_step, False)
+    elif method == BY_ROWS:
+        band.panel = strip_panel(take_reals(arena, strip_panel_size(depth, cols.count)), depth, cols.count, False)
+    band.dithered = take_reals(arena, cols.count)
+    band.block_sums = take_reals(arena, cols.count)
+    band.block_extent = take_reals(arena, cols.count)
+    band.extent = take_reals(arena, cols.count)
+    band.sums = take_doubles(arena, cols.count)
+    band.factors = take_doubles(arena, cols.count)
 
 
-cdef void start_side(Side* side, const Table* table, Py_ssize_t row) noexcept nogil:
+cdef void start_band(Band* band, const Table* table, Py_ssize_t row) noexcept nogil:
     """Shift by one of the rows, which makes a constant column exactly zero."""
     cdef Centering none = no_centering()
     cdef Column column
     cdef Py_ssize_t c_block, c
     cdef const char* source
-    fill_shift_scale(side.shift_scale, table, &none, side.cols)
-    for c_block in range(ceil_div(side.cols.count, LANES)):
+    fill_shift_scale(band.shift_scale, table, &none, band.cols)
+    for c_block in range(ceil_div(band.cols.count, LANES)):
         c = c_block * LANES
-        store(side.extent + c, splat(0))
-        store(side.block_extent + c, splat(0))
-    memset(side.sums, 0, side.cols.count * sizeof(double))
+        store(band.extent + c, splat(0))
+        store(band.block_extent + c, splat(0))
+    memset(band.sums, 0, band.cols.count * sizeof(double))
     if not needs_whole_shifts(table) and table.kind & ~SWAPPED != LONG_DOUBLE and read_by_rows(table):
-        pack(table, span(row, 1), side.cols, side.shift_scale, plain_panel(side.shift_scale.high, 0, False))
+        pack(table, span(row, 1), band.cols, band.shift_scale, plain_panel(band.shift_scale.high, 0, False))
         return
-    for c in range(side.cols.count):
-        column = column_of(table, side.cols.start + c)
+    for c in range(band.cols.count):
+        column = column_of(table, band.cols.start + c)
         source = column.data + row * column.stride
-        side.shift_scale.high[c] = <real>element(source, column.kind)
-        side.shift_scale.low[c] = <real>element_minus(source, column.kind, side.shift_scale.high[c])
+        band.shift_scale.high[c] = <real>element(source, column.kind)
+        band.shift_scale.low[c] = <real>element_minus(source, column.kind, band.shift_scale.high[c])
 
 
 cdef inline void _measure_vector(bint weighted, real* place, vec roots, vec* sums, vec* extents) noexcept nogil:
@@ -80,10 +80,10 @@ cdef inline void _measure_vector(bint weighted, real* place, vec roots, vec* sum
 
 
 cdef inline void _measure_line(
-    bint weighted, Side* side, Py_ssize_t col, Py_ssize_t rows, const real* roots
+    bint weighted, Band* band, Py_ssize_t col, Py_ssize_t rows, const real* roots
 ) noexcept nogil:
     cdef vec sums[4]
-    cdef real* line = side.panel.data + col * side.panel.line_step
+    cdef real* line = band.panel.data + col * band.panel.line_step
     cdef Py_ssize_t r_block, r, half, place
     sums[0] = sums[1] = sums[2] = sums[3] = splat(0)
     for r_block in range(ceil_div(rows, 2 * LANES)):
@@ -94,16 +94,16 @@ cdef inline void _measure_line(
                 _measure_vector(
                     weighted, line + place, load(roots + place) if weighted else splat(1), &sums[half], &sums[2 + half]
                 )
-    side.block_sums[col], side.block_extent[col] = lane_sum(sums[0] + sums[1]), lane_sum(sums[2] + sums[3])
+    band.block_sums[col], band.block_extent[col] = lane_sum(sums[0] + sums[1]), lane_sum(sums[2] + sums[3])
 
 
 cdef inline void _measure_strip(
-    int vectors, bint weighted, Side* side, Py_ssize_t col, Py_ssize_t rows, const real* roots
+    int vectors, bint weighted, Band* band, Py_ssize_t col, Py_ssize_t rows, const real* roots
 ) noexcept nogil:
     cdef vec sums[2 * STRIP_VECTORS]
     cdef vec extents[2 * STRIP_VECTORS]
-    cdef real* line = panel_at(&side.panel, col)
-    cdef Py_ssize_t r = 0, v, half, step = side.panel.line_step
+    cdef real* line = panel_at(&band.panel, col)
+    cdef Py_ssize_t r = 0, v, half, step = band.panel.line_step
     for v in range(2 * vectors):
         sums[v] = splat(0)
         extents[v] = splat(0)
@@ -118,138 +118,142 @@ cdef inline void _measure_strip(
                 line += step
                 r += 1
     for v in range(vectors):
-        store(side.block_sums + col + v * LANES, sums[v] + sums[vectors + v])
-        store(side.block_extent + col + v * LANES, extents[v] + extents[vectors + v])
+        store(band.block_sums + col + v * LANES, sums[v] + sums[vectors + v])
+        store(band.block_extent + col + v * LANES, extents[v] + extents[vectors + v])
 
 
-cdef inline void _measure(bint weighted, Side* side, Py_ssize_t rows, const real* roots) noexcept nogil:
+cdef inline void _measure(bint weighted, Band* band, Py_ssize_t rows, const real* roots) noexcept nogil:
     cdef Py_ssize_t col_block, col, vectors
-    if side.panel.transposed:
-        for col in range(side.cols.count):
-            _measure_line(weighted, side, col, rows, roots)
+    if band.panel.transposed:
+        for col in range(band.cols.count):
+            _measure_line(weighted, band, col, rows, roots)
         return
-    for col_block in range(ceil_div(side.cols.count, STRIP)):
+    for col_block in range(ceil_div(band.cols.count, STRIP)):
         col = col_block * STRIP
-        vectors = vectors_in(side.cols.count - col)
+        vectors = vectors_in(band.cols.count - col)
         if vectors >= 3:
-            _measure_strip(3, weighted, side, col, rows, roots)
+            _measure_strip(3, weighted, band, col, rows, roots)
         elif vectors == 2:
-            _measure_strip(2, weighted, side, col, rows, roots)
+            _measure_strip(2, weighted, band, col, rows, roots)
         else:
-            _measure_strip(1, weighted, side, col, rows, roots)
+            _measure_strip(1, weighted, band, col, rows, roots)
 
 
-cdef void load_side(Side* side, const Table* table, Span rows, const real* roots, real factor) noexcept nogil:
+cdef void load_band(Band* band, const Table* table, Span rows, const real* roots, real factor) noexcept nogil:
     """Pack a block, each row times the root of its weight and `factor`, and take its column sums."""
-    cdef ShiftScale shift_scale = side.shift_scale
+    cdef ShiftScale shift_scale = band.shift_scale
     cdef Py_ssize_t c_block, c
     if SINGLE:
-        shift_scale.scale = side.dithered
-        for c_block in range(ceil_div(side.cols.count, LANES)):
+        shift_scale.scale = band.dithered
+        for c_block in range(ceil_div(band.cols.count, LANES)):
             c = c_block * LANES
-            store(shift_scale.scale + c, load(side.shift_scale.scale + c) * splat(factor))
-    if side.turned != NULL:
-        turn_rows(table, rows, shift_scale, side.turned)
-        for c in range(vectors_in(side.cols.count)):
-            store(side.block_sums + c * LANES, side.turned.sums[c])
-            store(side.block_extent + c * LANES, side.turned.extents[c])
+            store(shift_scale.scale + c, load(band.shift_scale.scale + c) * splat(factor))
+    if band.rotated_sums != NULL:
+        multiply_short_rows(table, rows, shift_scale, band.rotated_sums)
+        for c in range(vectors_in(band.cols.count)):
+            store(band.block_sums + c * LANES, band.rotated_sums.sums[c])
+            store(band.block_extent + c * LANES, band.rotated_sums.extents[c])
         return
-    pack(table, rows, side.cols, shift_scale, side.panel)
+    pack(table, rows, band.cols, shift_scale, band.panel)
     if roots == NULL:
-        _measure(False, side, rows.count, roots)
+        _measure(False, band, rows.count, roots)
     else:
-        _measure(True, side, rows.count, roots)
+        _measure(True, band, rows.count, roots)
 
 
-cdef bint in_safe_range(const Side* side) noexcept nogil:
+cdef bint in_safe_range(const Band* band) noexcept nogil:
     cdef vec largest = splat(<real>power_of_two(LARGEST_SAFE)), smallest = splat(<real>power_of_two(SMALLEST_SAFE))
     cdef vec unsafe = splat(0), one = splat(1), extent
     cdef Py_ssize_t c_block, c
-    for c_block in range(ceil_div(side.cols.count, LANES)):
+    for c_block in range(ceil_div(band.cols.count, LANES)):
         c = c_block * LANES
-        extent = larger(load(side.extent + c), load(side.block_extent + c))
+        extent = larger(load(band.extent + c), load(band.block_extent + c))
         unsafe = unsafe + select(
-            greater(largest, load(side.block_extent + c)),
+            greater(largest, load(band.block_extent + c)),
             masked(greater(smallest, extent) & greater(extent, splat(0)), one),
             one,
         )
     return lane_sum(unsafe) == 0
 
 
-cdef int rescale_side(Side* side, bint* changed) noexcept nogil:
+cdef int rescale_band(Band* band, bint* changed) noexcept nogil:
     """Bring unsafe columns near 1, and leave in `factors` what the scatter must be multiplied by."""
     cdef Py_ssize_t c
     cdef int exponent, old, new
     cdef real extent
     changed[0] = False
-    for c in range(side.cols.count):
-        extent = side.block_extent[c]
+    for c in range(band.cols.count):
+        extent = band.block_extent[c]
         if isnan(extent):
             return NOT_FINITE
-        exponent = min(exponent_of(max(extent, side.extent[c])), <int>SCALE_LIMIT // 2)
-        old = new = exponent_of(side.shift_scale.scale[c])
+        exponent = min(exponent_of(max(extent, band.extent[c])), <int>SCALE_LIMIT // 2)
+        old = new = exponent_of(band.shift_scale.scale[c])
         if exponent >= LARGEST_SAFE or (exponent < SMALLEST_SAFE and extent > 0):
             new = min(max(old - max(exponent, -<int>SCALE_LIMIT), -<int>SCALE_LIMIT), <int>SCALE_LIMIT)
             if new == old and exponent > 0:
                 return NOT_FINITE
         changed[0] = changed[0] or new != old
-        side.factors[c] = power_of_two(new - old)
-        side.shift_scale.scale[c] = <real>power_of_two(new)
-        side.extent[c] = <real>(side.extent[c] * side.factors[c])
-        side.sums[c] *= side.factors[c]
+        band.factors[c] = power_of_two(new - old)
+        band.shift_scale.scale[c] = <real>power_of_two(new)
+        band.extent[c] = <real>(band.extent[c] * band.factors[c])
+        band.sums[c] *= band.factors[c]
     return OK
 
 
-cdef void keep_block(Side* side, double gain) noexcept nogil:
+cdef void keep_block(Band* band, double gain) noexcept nogil:
     cdef Py_ssize_t c_block, c
-    for c in range(side.cols.count):
-        side.sums[c] += gain * side.block_sums[c]
-    for c_block in range(ceil_div(side.cols.count, LANES)):
+    for c in range(band.cols.count):
+        band.sums[c] += gain * band.block_sums[c]
+    for c_block in range(ceil_div(band.cols.count, LANES)):
         c = c_block * LANES
-        store(side.extent + c, larger(load(side.extent + c), load(side.block_extent + c)))
+        store(band.extent + c, larger(load(band.extent + c), load(band.block_extent + c)))
 
 
-cdef bint sums_are_negligible(const Side* side, double weight) noexcept nogil:
+cdef bint sums_are_negligible(const Band* band, double weight) noexcept nogil:
     """Whether sums ** 2 / weight is far below the rounding of each sum of squares, as after a move of the shift."""
     cdef Py_ssize_t c
     cdef double limit = sqrt(weight * (FLT_EPSILON if SINGLE else DBL_EPSILON)) / 1024
     cdef bint negligible = True
-    for c in range(side.cols.count):
-        negligible &= fabs(side.sums[c]) <= limit * side.extent[c]
+    for c in range(band.cols.count):
+        negligible &= fabs(band.sums[c]) <= limit * band.extent[c]
     return negligible
 
 
-cdef inline void _move_shifts(Side* side, const Table* kinds, double weight, double share, double gain) noexcept nogil:
+cdef inline void _move_shifts(
+    Band* band, const Table* kinds, double weight, double inverse_weight, double gain
+) noexcept nogil:
     cdef Py_ssize_t c
-    cdef ShiftScale shift_scale = side.shift_scale
-    cdef double* sums = side.sums
-    cdef const real* block_sums = side.block_sums
+    cdef ShiftScale shift_scale = band.shift_scale
+    cdef double* sums = band.sums
+    cdef const real* block_sums = band.block_sums
     cdef double high, low, step
-    for c in range(side.cols.count):
+    cdef int kind
+    for c in range(band.cols.count):
         high, low = shift_scale.high[c], shift_scale.low[c]
-        step = (sums[c] + gain * block_sums[c]) * share / shift_scale.scale[c]
-        set_shift(shift_scale, c, high, low + step, NATIVE if kinds == NULL else column_of(kinds, side.cols.start + c).kind)
+        step = (sums[c] + gain * block_sums[c]) * inverse_weight / shift_scale.scale[c]
+        kind = NATIVE if kinds == NULL else column_of(kinds, band.cols.start + c).kind
+        set_shift(shift_scale, c, high, low + step, kind)
         sums[c] -= weight * (((shift_scale.high[c] - high) + (shift_scale.low[c] - low)) * shift_scale.scale[c])
 
 
-cdef void move_shift(Side* side, const Table* table, double weight, double block_weight, double gain) noexcept nogil:
-    """To the mean of the rows so far and the packed block."""
+cdef void move_shift(Band* band, const Table* table, double weight, double block_weight, double gain) noexcept nogil:
+    """Move it to the mean of the rows so far and the packed block."""
     if needs_whole_shifts(table):
-        _move_shifts(side, table, weight, 1 / (weight + block_weight), gain)
+        _move_shifts(band, table, weight, 1 / (weight + block_weight), gain)
     else:
-        _move_shifts(side, NULL, weight, 1 / (weight + block_weight), gain)
+        _move_shifts(band, NULL, weight, 1 / (weight + block_weight), gain)
 
 
-cdef void write_means(const Side* side, const Table* table, double weight, const MomentsView* moments) noexcept nogil:
-    cdef Py_ssize_t c, start = side.cols.start
-    cdef ShiftScale shift_scale = side.shift_scale
+cdef void write_means(const Band* band, const Table* table, double weight, const MomentsView* moments) noexcept nogil:
+    cdef Py_ssize_t c, start = band.cols.start
+    cdef ShiftScale shift_scale = band.shift_scale
     cdef MomentsView out = moments[0]
-    cdef double share = 1 / weight
-    for c in range(side.cols.count):
-        out.mean_lo[start + c] = shift_scale.low[c] + side.sums[c] * share / shift_scale.scale[c]
-    for c in range(side.cols.count):
+    cdef double inverse_weight = 1 / weight
+    for c in range(band.cols.count):
+        out.mean_lo[start + c] = shift_scale.low[c] + band.sums[c] * inverse_weight / shift_scale.scale[c]
+    for c in range(band.cols.count):
         two_sum(shift_scale.high[c], out.mean_lo[start + c], &out.mean_hi[start + c], &out.mean_lo[start + c])
-    for c in range(side.cols.count):
+    for c in range(band.cols.count):
         out.scale[start + c] = shift_scale.scale[c]
-    for c in range(start, start + side.cols.count):
+    for c in range(start, start + band.cols.count):
         out.rounded[c] = is_rounded(table.kind if table.columns == NULL else table.columns[c].kind)

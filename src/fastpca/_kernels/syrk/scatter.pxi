@@ -8,85 +8,87 @@
 
 cdef enum:
     REGROWTH = 4
-    BLANK_ORDER = INNER_COLUMNS  # a larger scatter is not cleared first, and is passed over as seldom as possible
+    BLANK_ORDER = COLUMN_MAJOR_ORDER  # a larger scatter is not cleared first, and is passed over as seldom as possible
     DIAGONAL_DEPTH_BYTES = 96 * 1024  # with no tiles to feed, a panel only has to stay in L2
 
 cdef struct Accumulation:
     const Table* table
-    Side sides[2]
-    int side_count
-    Block block
+    Band bands[2]
+    int band_count
+    Output out
     bint diagonal
     double weight
 
 
-cdef inline Side* _right(Accumulation* state) noexcept nogil:
-    return &state.sides[state.side_count - 1]
+cdef inline Band* _right(Accumulation* state) noexcept nogil:
+    return &state.bands[state.band_count - 1]
 
 
 cdef void _add_sums_product(Accumulation* state, double sign) noexcept nogil:
     """scatter += sign * sums @ sums.T / weight"""
-    cdef const double* left = state.sides[0].sums
+    cdef const double* left = state.bands[0].sums
     cdef const double* right = _right(state).sums
-    cdef Block block = state.block
+    cdef Output out = state.out
     cdef Py_ssize_t i, j
     cdef double* row
-    cdef double offset, share = sign / state.weight
-    if block.rows > BLANK_ORDER and not state.diagonal and sums_are_negligible(&state.sides[0], state.weight):
+    cdef double offset, gain = sign / state.weight
+    if out.rows > BLANK_ORDER and not state.diagonal and sums_are_negligible(&state.bands[0], state.weight):
         if sums_are_negligible(_right(state), state.weight):
             return
-    for i in range(block.rows if state.diagonal else 0):
-        block.data[i] += left[i] * share * left[i]
-    for i in range(0 if state.diagonal else block.rows):
-        offset = left[i] * share
-        row = block.data + i * block.row_step
+    if state.diagonal:
+        for i in range(out.rows):
+            out.data[i] += left[i] * gain * left[i]
+        return
+    for i in range(out.rows):
+        offset = left[i] * gain
+        row = out.data + i * out.row_step
         # From a multiple of LANES, so that a small matrix is whole vectors; below the diagonal does not count.
-        for j in range(i // LANES * LANES if block.triangle else 0, block.cols):
+        for j in range(i // LANES * LANES if out.triangle else 0, out.cols):
             row[j] += offset * right[j]
 
 
-cdef void _rescale_scatter(Accumulation* state, int side) noexcept nogil:
-    cdef const double* factors = state.sides[side].factors
-    cdef Block block = state.block
+cdef void _rescale_scatter(Accumulation* state, int band) noexcept nogil:
+    cdef const double* factors = state.bands[band].factors
+    cdef Output out = state.out
     cdef Py_ssize_t i, j
-    for i in range(block.rows):
-        for j in range(i if block.triangle else 0, i + 1 if state.diagonal else block.cols):
-            if side == 0:
-                block.data[i * block.row_step + j] *= factors[i]
-            if side == state.side_count - 1:
-                block.data[i * block.row_step + j] *= factors[j]
+    for i in range(out.rows):
+        for j in range(i if out.triangle else 0, i + 1 if state.diagonal else out.cols):
+            if band == 0:
+                out.data[i * out.row_step + j] *= factors[i]
+            if band == state.band_count - 1:
+                out.data[i * out.row_step + j] *= factors[j]
 
 
 cdef int _load_block(Accumulation* state, Span rows, const real* roots, real factor) noexcept nogil:
-    cdef int side
+    cdef int band
     cdef bint changed
-    for side in range(state.side_count):
+    for band in range(state.band_count):
         changed = True
         while changed:
-            load_side(&state.sides[side], state.table, rows, roots, factor)
-            if in_safe_range(&state.sides[side]):
+            load_band(&state.bands[band], state.table, rows, roots, factor)
+            if in_safe_range(&state.bands[band]):
                 break
-            if rescale_side(&state.sides[side], &changed) != OK:
+            if rescale_band(&state.bands[band], &changed) != OK:
                 return NOT_FINITE
-            if not state.block.blank:
-                _rescale_scatter(state, side)
+            if not state.out.blank:
+                _rescale_scatter(state, band)
     return OK
 
 
-cdef void _add_squares(const Side* side, Py_ssize_t rows, double gain, double* squares) noexcept nogil:
+cdef void _add_squares(const Band* band, Py_ssize_t rows, double gain, double* squares) noexcept nogil:
     cdef Py_ssize_t col_block, col, r, c
     cdef vec total, value
     cdef real spilled[LANES]
     cdef const real* line
-    for col_block in range(ceil_div(side.cols.count, LANES)):
+    for col_block in range(ceil_div(band.cols.count, LANES)):
         col = col_block * LANES
-        line = panel_at(&side.panel, col)
+        line = panel_at(&band.panel, col)
         total = splat(0)
         for r in range(rows):
-            value = load(line + r * side.panel.line_step)
+            value = load(line + r * band.panel.line_step)
             total = total + value * value
         store(spilled, total)
-        for c in range(min(<Py_ssize_t>LANES, side.cols.count - col)):
+        for c in range(min(<Py_ssize_t>LANES, band.cols.count - col)):
             squares[col + c] += gain * spilled[c]
 
 
@@ -108,58 +110,61 @@ cdef double _load_weights(Column weights, Span rows, real* roots) noexcept nogil
 
 cdef inline Py_ssize_t _heaviest(const real* roots, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t r, best = 0
-    for r in range(count if roots != NULL else 0):
+    if roots == NULL:
+        return 0
+    for r in range(count):
         if roots[r] > roots[best]:
             best = r
     return best
 
 
 cdef void _start(Accumulation* state, const ScatterJob* job) noexcept nogil:
-    cdef Py_ssize_t i, d = job.moments.d
+    cdef Py_ssize_t i, margin, d = job.moments.d
     state.table = &job.table
     state.weight = 0
     state.diagonal = job.moments.diagonal
     # A row step of 0 lays the diagonal out as one row.
-    state.block.row_step = 0 if state.diagonal else d
-    state.block.data = job.moments.scatter + job.left.start * state.block.row_step + job.right.start
-    state.block.rows = job.left.count
-    state.block.cols = job.right.count
-    state.block.triangle = state.side_count == 1
-    state.block.blank = d > BLANK_ORDER and not state.diagonal
-    if state.block.blank:
-        # Merging reads a little left of the diagonal, where no tile may write.
-        for i in range(job.left.start, job.left.start + job.left.count if state.block.triangle else 0):
-            memset(job.moments.scatter + i * d + max(i - 8, 0), 0, min(i, 8) * sizeof(double))
-    else:
-        memset(state.block.data, 0, (job.left.count if state.diagonal else d * d) * sizeof(double))
+    state.out.row_step = 0 if state.diagonal else d
+    state.out.data = job.moments.scatter + job.left.start * state.out.row_step + job.right.start
+    state.out.rows = job.left.count
+    state.out.cols = job.right.count
+    state.out.triangle = state.band_count == 1
+    state.out.blank = d > BLANK_ORDER and not state.diagonal
+    if not state.out.blank:
+        memset(state.out.data, 0, (job.left.count if state.diagonal else d * d) * sizeof(double))
+    elif state.out.triangle:
+        # Merging reads up to a cache line left of the diagonal, where no tile may write.
+        for i in range(job.left.start, job.left.start + job.left.count):
+            margin = min(i, <Py_ssize_t>(CACHE_LINE // sizeof(double)))
+            memset(job.moments.scatter + i * d + i - margin, 0, margin * sizeof(double))
 
 
 cdef int _add_block(
     Accumulation* state, Span rows, const real* roots, double weight, real factor, bint recenter
 ) noexcept nogil:
-    cdef int side
+    cdef int band
     if state.weight == 0:
-        for side in range(state.side_count):
-            start_side(&state.sides[side], state.table, rows.start + _heaviest(roots, rows.count))
+        for band in range(state.band_count):
+            start_band(&state.bands[band], state.table, rows.start + _heaviest(roots, rows.count))
     if _load_block(state, rows, roots, factor) != OK:
         return NOT_FINITE
-    if recenter and (state.weight > 0 or rows.count > REGROWTH or state.block.blank):
+    if recenter and (state.weight > 0 or rows.count > REGROWTH or state.out.blank):
         if state.weight > 0:
             _add_sums_product(state, -1)
-        for side in range(state.side_count):
-            move_shift(&state.sides[side], state.table, state.weight, weight, 1.0 / factor)
+        for band in range(state.band_count):
+            move_shift(&state.bands[band], state.table, state.weight, weight, 1.0 / factor)
         if state.weight > 0:
             _add_sums_product(state, 1)
         if _load_block(state, rows, roots, factor) != OK:
             return NOT_FINITE
-    for side in range(state.side_count):
-        keep_block(&state.sides[side], 1.0 / factor)
+    for band in range(state.band_count):
+        keep_block(&state.bands[band], 1.0 / factor)
     state.weight += weight
     return OK
 
 
 cdef int _single_row(const ScatterJob* job) noexcept nogil:
-    """It is its own mean."""
+    """One row is its own mean, and has no scatter."""
     cdef MomentsView moments = job.moments
     cdef Py_ssize_t c
     cdef Column column
@@ -177,12 +182,12 @@ cdef int _single_row(const ScatterJob* job) noexcept nogil:
     return OK if finite else NOT_FINITE
 
 
-cdef inline Way _choose_way(const ScatterJob* job) noexcept nogil:
+cdef inline ScatterMethod _choose_method(const ScatterJob* job) noexcept nogil:
     if job.moments.diagonal or job.left.count < job.table.cols:
         return BY_ROWS
     if job.weights.data == NULL and has_short_rows(&job.table):
-        return BY_TURNS
-    if job.table.cols <= INNER_COLUMNS and job.rows.count >= 4 * LANES and not read_by_rows(&job.table):
+        return BY_ROTATIONS
+    if job.table.cols <= COLUMN_MAJOR_ORDER and job.rows.count >= 4 * LANES and not read_by_rows(&job.table):
         return BY_COLUMNS
     return BY_ROWS
 
@@ -192,20 +197,20 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
     if job.rows.count == 1 and job.weights.data == NULL and job.left.count == job.table.cols:
         return NEEDS_WORKSPACE if exhausted(arena) else _single_row(job)
     cdef Accumulation state
-    cdef Py_ssize_t depth = OUTER_DEPTH
-    cdef Way way = _choose_way(job)
-    if way == BY_COLUMNS:
-        depth = inner_depth(job.table.cols)
-    elif way == BY_TURNS:
+    cdef Py_ssize_t depth = SYRK_DEPTH
+    cdef ScatterMethod method = _choose_method(job)
+    if method == BY_COLUMNS:
+        depth = column_major_depth(job.table.cols)
+    elif method == BY_ROTATIONS:
         # Each lane sums no more terms than usual; in float32 fewer, to make up for fewer dithered blocks.
         depth *= min(max(rows_in_a_vector(&job.table) >> SINGLE, 1), 4)
     elif job.moments.diagonal:
         depth = min(max(<Py_ssize_t>(DIAGONAL_DEPTH_BYTES // sizeof(real)) // job.left.count, 16), depth)
     depth = max(min(depth, job.rows.count), 1)
-    state.side_count = 1 if job.left.start == job.right.start else 2
-    take_side(&state.sides[0], arena, job.left, depth, way)
-    if state.side_count == 2:
-        take_side(&state.sides[1], arena, job.right, depth, way)
+    state.band_count = 1 if job.left.start == job.right.start else 2
+    take_band(&state.bands[0], arena, job.left, depth, method)
+    if state.band_count == 2:
+        take_band(&state.bands[1], arena, job.right, depth, method)
     cdef real* roots = take_reals(arena, depth) if job.weights.data != NULL else NULL
     if exhausted(arena):
         return NEEDS_WORKSPACE
@@ -229,24 +234,27 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
         if recenter:
             centered_weight = state.weight
         gain = 1 / (<double>factor * factor)
-        note_diagonal(&state.block, state.sides[0].factors)
+        note_diagonal(&state.out, state.bands[0].factors)
         if state.diagonal:
-            _add_squares(&state.sides[0], rows.count, gain, state.block.data)
-        elif way == BY_TURNS:
-            add_turned_products(state.sides[0].turned, gain, &state.block)
-        elif way == BY_COLUMNS:
-            prefetcher = plan_prefetch(&job.table, following, job.right, inner_steps(job.table.cols, rows.count))
-            syrk_column_major(&state.sides[0].panel, rows.count, gain, &state.block, &prefetcher)
+            _add_squares(&state.bands[0], rows.count, gain, state.out.data)
+        elif method == BY_ROTATIONS:
+            add_rotated_sums(state.bands[0].rotated_sums, gain, &state.out)
+        elif method == BY_COLUMNS:
+            prefetcher = plan_prefetch(&job.table, following, job.right, column_major_steps(job.table.cols, rows.count))
+            syrk_column_major(&state.bands[0].panel, rows.count, gain, &state.out, &prefetcher)
         else:
-            prefetcher = plan_prefetch(&job.table, following, job.right, outer_steps(&state.block, rows.count))
-            syrk_panels(&state.sides[0].panel, &_right(&state).panel, rows.count, gain, &state.block, &prefetcher)
-            state.block.blank = False
-        add_block_squares(&state.block, state.sides[0].factors, state.sides[0].shift_scale.scale, depth, job.block_squares + job.left.start)
+            prefetcher = plan_prefetch(&job.table, following, job.right, syrk_steps(&state.out, rows.count))
+            syrk_panels(REALS, &state.bands[0].panel, &_right(&state).panel, rows.count, gain, &state.out, &prefetcher)
+            state.out.blank = False
+        add_block_squares(
+            &state.out, state.bands[0].factors, state.bands[0].shift_scale.scale, depth,
+            job.block_squares + job.left.start,
+        )
 
     if state.weight > 0:
         _add_sums_product(&state, -1)
-    if state.weight > 0 and state.block.triangle:
-        write_means(&state.sides[0], &job.table, state.weight, &job.moments)
+    if state.weight > 0 and state.out.triangle:
+        write_means(&state.bands[0], &job.table, state.weight, &job.moments)
     if job.right.start == 0:
         job.moments.weight[0] = state.weight
     return OK

@@ -5,25 +5,27 @@
 
 cdef enum:
     SQUARE = 3 + (TILE_ROWS > 4)  # lines on each side of a tile
-    INNER_COLUMNS = 80  # beyond this, transposing costs little beside the products
+    COLUMN_MAJOR_ORDER = 80  # beyond this, transposing costs little beside the products
 
-cdef struct Inner:
+cdef struct SquareOperands:
     const real* left
     const real* right
     Py_ssize_t line_step, depth
 
 
-cdef inline Py_ssize_t inner_depth(Py_ssize_t cols) noexcept nogil:
+cdef inline Py_ssize_t column_major_depth(Py_ssize_t cols) noexcept nogil:
     """Rows in a panel that about fills L1, but is long enough to outweigh summing the lanes."""
     return min(max(<Py_ssize_t>(32 * 1024 // sizeof(vec)) // cols // 8 * 8 * LANES, 32 * LANES), 1024)
 
 
-cdef inline Py_ssize_t inner_steps(Py_ssize_t cols, Py_ssize_t depth) noexcept nogil:
+cdef inline Py_ssize_t column_major_steps(Py_ssize_t cols, Py_ssize_t depth) noexcept nogil:
     cdef Py_ssize_t side = (cols + SQUARE - 1) // SQUARE
     return side * (side + 1) // 2 * round_up(vectors_in(depth), PREFETCH_INTERVAL)
 
 
-cdef inline void _inner_tile(int rows, bint corner, Inner at, Prefetcher* prefetcher, real* out) noexcept nogil:
+cdef inline void _square_tile(
+    int rows, bint corner, SquareOperands at, Prefetcher* prefetcher, real* out
+) noexcept nogil:
     """`rows` lines times SQUARE others or, at a `corner`, times themselves."""
     cdef vec sums[SQUARE * SQUARE + 1]
     cdef vec right[SQUARE]
@@ -49,38 +51,40 @@ cdef inline void _inner_tile(int rows, bint corner, Inner at, Prefetcher* prefet
         store(out + i * LANES, sums[i])
 
 
-cdef inline void _inner_rows(int rows, bint corner, const Inner* at, Prefetcher* prefetcher, real* out) noexcept nogil:
+cdef inline void _square_tile_of(
+    int rows, bint corner, const SquareOperands* at, Prefetcher* prefetcher, real* out
+) noexcept nogil:
     if rows == 1:
-        _inner_tile(1, corner, at[0], prefetcher, out)
+        _square_tile(1, corner, at[0], prefetcher, out)
     elif rows == 2:
-        _inner_tile(2, corner, at[0], prefetcher, out)
+        _square_tile(2, corner, at[0], prefetcher, out)
     elif rows == 3:
-        _inner_tile(3, corner, at[0], prefetcher, out)
+        _square_tile(3, corner, at[0], prefetcher, out)
     else:
-        _inner_tile(SQUARE, corner, at[0], prefetcher, out)
+        _square_tile(SQUARE, corner, at[0], prefetcher, out)
 
 
-cdef void _inner(int rows, const Inner* at, Prefetcher* prefetcher, real* out) noexcept nogil:
+cdef void _spill_square(int rows, const SquareOperands* at, Prefetcher* prefetcher, real* out) noexcept nogil:
     if at.left == at.right:
-        _inner_rows(rows, True, at, prefetcher, out)
+        _square_tile_of(rows, True, at, prefetcher, out)
     else:
-        _inner_rows(rows, False, at, prefetcher, out)
+        _square_tile_of(rows, False, at, prefetcher, out)
 
 
 cdef void syrk_column_major(
-    const Panel* panel, Py_ssize_t depth, double gain, const Block* block, Prefetcher* prefetcher
+    const Panel* panel, Py_ssize_t depth, double gain, const Output* out, Prefetcher* prefetcher
 ) noexcept nogil:
     cdef real sums[SQUARE * SQUARE + LANES]
-    cdef Py_ssize_t i = 0, j, r, c, cols, rows = (block.cols - 1) % SQUARE + 1
-    cdef Inner at
+    cdef Py_ssize_t i = 0, j, r, c, cols, rows = (out.cols - 1) % SQUARE + 1
+    cdef SquareOperands at
     at.line_step, at.depth = panel.line_step, depth
-    while i < block.cols:
+    while i < out.cols:
         at.left, j, cols = panel.data + i * at.line_step, i, rows
-        while j < block.cols:
+        while j < out.cols:
             at.right = panel.data + j * at.line_step
-            _inner(rows, &at, prefetcher, sums)
+            _spill_square(rows, &at, prefetcher, sums)
             for r in range(rows):
                 for c in range(cols):
-                    block.data[(i + r) * block.row_step + j + c] += gain * sums[r * cols + c]
+                    out.data[(i + r) * out.row_step + j + c] += gain * sums[r * cols + c]
             j, cols = j + cols, SQUARE
         i, rows = i + rows, SQUARE

@@ -9,25 +9,19 @@ cimport numpy as cnp
 from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 
-from fastpca._runtime.native cimport run, spread, task_count
+from fastpca._runtime.native cimport LoopBody, parallel_for, run, task_count
 from fastpca._runtime.native cimport centering_of, column_in, doubles, is_single, new_array, new_vector, table_of
 from fastpca._kernels.abi.base cimport OK, Span, no_weights, share
 from fastpca._kernels.abi.moments cimport MomentsView
-from fastpca._kernels.abi.syrk cimport GramJob, ScatterJob, SyrkKernels
+from fastpca._kernels.abi.syrk cimport STRIP_MULTIPLE, SYRK_DEPTH, GramJob, ScatterJob, SyrkKernels, scatter_nanoseconds
 
 cdef enum:
     BAND = 528  # widest band; its panels stay in cache, and packing them twice costs a few percent
-    BAND_MULTIPLE = 48  # of every build's strip width
-    BLOCK_ROWS = 256  # the kernels' block
     MOST_PARTS = 32
     PARTS_BYTES = 12 * 1024 * 1024  # for all parts' matrices
     EVEN_TASKS = 12  # with fewer, threads finish far apart
     PART_ROWS = 384  # a shorter part costs more to start and merge than it saves
     SINGLE_NS = 30_000  # shorter calls gain too little from float32 products to risk doing them twice
-
-
-cdef inline double _nanoseconds(Py_ssize_t depth, Py_ssize_t order, bint diagonal) noexcept:
-    return depth * (order + 4.0) * (20 if diagonal else order + 20) / 50
 
 
 cpdef double single_product_error(double depth) noexcept:
@@ -36,18 +30,18 @@ cpdef double single_product_error(double depth) noexcept:
     A block errs by up to 128 eps on data with few distinct values. Dithering makes blocks independent, except for
     a small bias from terms too small to register. tests/accuracy/test_accuracy.py checks this on such data.
     """
-    cdef double blocks = max(depth / BLOCK_ROWS, 1.0)
+    cdef double blocks = max(depth / SYRK_DEPTH, 1.0)
     return FLT_EPSILON * (0.5 + 64 / sqrt(blocks) + 160 / blocks)
 
 
 cpdef cnp.ndarray errors_by_column(cnp.ndarray squares, cnp.ndarray block_squares):
-    """The same for each column, whose sum of `squares` may come from few blocks; see `add_block_squares` in syrk.pxi."""
+    """The same for each column, whose sum of `squares` may come from few blocks; see `add_block_squares`."""
     cdef Py_ssize_t c, d = len(block_squares)
     cdef cnp.ndarray errors = new_vector(d)
     cdef double total, lump
     for c in range(d):
         total, lump = (<double*>cnp.PyArray_GETPTR1(squares, c))[0], doubles(block_squares)[c]
-        doubles(errors)[c] = single_product_error(BLOCK_ROWS * total * (total / lump)) if lump > 0 else 0
+        doubles(errors)[c] = single_product_error(SYRK_DEPTH * total * (total / lump)) if lump > 0 else 0
     return errors
 
 
@@ -68,12 +62,12 @@ cdef struct GramPlan:
 
 
 cdef inline Layout _lay_out(Py_ssize_t depth, Py_ssize_t order, bint diagonal, bint single) noexcept:
-    cdef double nanoseconds = _nanoseconds(depth, order, diagonal)
+    cdef double nanoseconds = scatter_nanoseconds(depth, order, diagonal)
     cdef Py_ssize_t most, parts = 1, bands = (order - 1) // BAND + 1
     if task_count(nanoseconds, 2) == 2:
         most = max(PARTS_BYTES // (8 * order * (5 if diagonal else order)), EVEN_TASKS // _triangle(bands), 1)
         parts = task_count(nanoseconds, min(most, <Py_ssize_t>MOST_PARTS, depth // max(order, PART_ROWS)))
-        if parts == 1 and bands == 1 and order >= 2 * BAND_MULTIPLE:
+        if parts == 1 and bands == 1 and order >= 2 * STRIP_MULTIPLE:
             bands = 2
     if diagonal:
         bands = min(bands, task_count(nanoseconds, bands) * 4)
@@ -94,13 +88,17 @@ cdef Py_ssize_t _locate(const Layout* layout, Py_ssize_t task, Span* summed, Spa
     cdef Py_ssize_t part = task % layout.parts, i = task // layout.parts, j = layout.bands if layout.diagonal else 1
     while j < layout.bands and i >= j:
         i, j = i - j, j + 1
-    summed[0] = share(layout.depth, layout.parts, part, BLOCK_ROWS)
-    left[0] = share(layout.order, layout.bands, i, BAND_MULTIPLE)
-    right[0] = share(layout.order, layout.bands, j if j < layout.bands else i, BAND_MULTIPLE)
+    summed[0] = share(layout.depth, layout.parts, part, SYRK_DEPTH)
+    left[0] = share(layout.order, layout.bands, i, STRIP_MULTIPLE)
+    right[0] = share(layout.order, layout.bands, j if j < layout.bands else i, STRIP_MULTIPLE)
     return part
 
 
-cdef int _scatter_task(void* argument, Py_ssize_t task) noexcept nogil:
+cdef inline int _run_tasks(LoopBody body, void* plan, const Layout* layout) except -1:
+    return parallel_for(body, plan, Span(0, layout.tasks), layout.tasks, 1, layout.nanoseconds)
+
+
+cdef int _scatter_task(void* argument, Py_ssize_t task, Span _) noexcept nogil:
     cdef const ScatterPlan* plan = <ScatterPlan*>argument
     cdef ScatterJob job = plan.job
     cdef Py_ssize_t part = _locate(&plan.layout, task, &job.rows, &job.left, &job.right)
@@ -108,7 +106,7 @@ cdef int _scatter_task(void* argument, Py_ssize_t task) noexcept nogil:
     return run(plan.layout.kernels.scatter, &job)
 
 
-cdef int _gram_task(void* argument, Py_ssize_t task) noexcept nogil:
+cdef int _gram_task(void* argument, Py_ssize_t task, Span _) noexcept nogil:
     cdef const GramPlan* plan = <GramPlan*>argument
     cdef GramJob job = plan.job
     cdef Py_ssize_t n = job.table.rows, part = _locate(&plan.layout, task, &job.cols, &job.left, &job.right)
@@ -138,7 +136,7 @@ cdef Accumulator _try_moments(block, cnp.ndarray weights, bint diagonal, bint si
         accumulator = new_accumulator(d, diagonal)
         plan.parts[i] = accumulator.moments
         accumulators.append(accumulator)
-    if spread(_scatter_task, &plan, plan.layout.tasks, plan.layout.nanoseconds) != OK:
+    if _run_tasks(_scatter_task, &plan, &plan.layout) != OK:
         return None
     accumulator = accumulators[0]
     for i in range(1, plan.layout.parts):
@@ -157,10 +155,11 @@ cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=False,
     cdef Accumulator accumulator = None
     if allow_single and is_single(block):
         n, d = block.shape
-        if _nanoseconds(n, d, diagonal) > SINGLE_NS and _weights_suit_single(weights):
+        if scatter_nanoseconds(n, d, diagonal) > SINGLE_NS and _weights_suit_single(weights):
             accumulator = _try_moments(block, weights, diagonal, True)
         if accumulator is not None:
-            accumulator.product_error = single_product_error(n if weights is None else _effective_rows(weights, accumulator))
+            rows = n if weights is None else _effective_rows(weights, accumulator)
+            accumulator.product_error = single_product_error(rows)
     if accumulator is None:
         accumulator = _try_moments(block, weights, diagonal, False)
     if accumulator is None:
@@ -183,8 +182,9 @@ def dense_gram(block, tuple centering, cnp.ndarray block_squares=None):
     plan.layout = _lay_out(plan.job.table.cols, plan.job.table.rows, False, single)
     cdef cnp.npy_intp[3] shape = [plan.layout.parts, plan.layout.order, plan.layout.order]
     sums = new_array(3, shape, False, True)
-    plan.job.gram, parts_block_squares = doubles(sums), _new_block_squares(&plan.layout, single, &plan.job.block_squares)
-    spread(_gram_task, &plan, plan.layout.tasks, plan.layout.nanoseconds)
+    plan.job.gram = doubles(sums)
+    parts_block_squares = _new_block_squares(&plan.layout, single, &plan.job.block_squares)
+    _run_tasks(_gram_task, &plan, &plan.layout)
     if single:
         block_squares += parts_block_squares.sum(axis=0)
     return sums[0] if plan.layout.parts == 1 else sums.sum(axis=0)
