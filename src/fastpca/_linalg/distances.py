@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpca._linalg.blocks import Block, check_values
-from fastpca._linalg.products.native import squares
+from fastpca._linalg.products.native import row_distances
 from fastpca._linalg.sparse.rows import Centering, SparseRows
 from fastpca._runtime.errors import warn_overflow
 
@@ -30,8 +30,8 @@ class Metric(NamedTuple):
     trusted_share: float = NEVER
 
 
-def _sparse_squares(block: SparseRows, metric: Metric) -> tuple[np.ndarray, bool]:
-    """As `squares`. Forming a residual makes a row dense, so the difference is always tried."""
+def _sparse_distances(block: SparseRows, metric: Metric) -> tuple[np.ndarray, bool]:
+    """As `row_distances`. Forming a residual makes a row dense, so the difference is always tried."""
     with np.errstate(invalid="ignore", over="ignore"):
         along = np.square(block.times(metric.centering, metric.axes))
         result = np.zeros(len(along)) if metric.gains is None else np.einsum("ij,j->i", along, metric.gains**2)
@@ -46,14 +46,17 @@ def _sparse_squares(block: SparseRows, metric: Metric) -> tuple[np.ndarray, bool
 
 def distances(block: Block, metric: Metric) -> np.ndarray:
     """One float64 number for each row."""
-    result, in_doubt = _sparse_squares(block, metric) if isinstance(block, SparseRows) else squares(block, *metric)
+    if isinstance(block, SparseRows):
+        result, in_doubt = _sparse_distances(block, metric)
+    else:
+        result, in_doubt = row_distances(block, *metric)
     if not in_doubt:
         return result
     doubted, step = np.flatnonzero(~np.isfinite(result)), max(_REDONE_ELEMENTS // block.shape[1], 1)
     overflowed = False
     for start in range(0, len(doubted), step):
         rows = doubted[start : start + step]
-        result[rows], in_doubt = squares(
+        result[rows], in_doubt = row_distances(
             np.asarray(block[rows]) if isinstance(block, SparseRows) else block[rows], *metric[:4], NEVER
         )
         if in_doubt and not overflowed:

@@ -12,5 +12,17 @@ cdef struct ProductJob:
     Py_ssize_t out_stride
     bint accumulate
 
+# `count` rows of d numbers, their k scores and the k gains, each contiguous and of the kernel's own type.
+cdef struct DistanceJob:
+    const void* rows  # needed only with a residual_gain
+    const void* scores
+    const void* gains  # may be NULL
+    Py_ssize_t count, d, k
+    double residual_gain, trusted_share
+    bint rows_are_residuals  # otherwise the squared scores are subtracted from the squared length
+    double* out  # NaN for a row in doubt
+
 cdef struct GemmKernels:
     Kernel product, centered_copy
+    int (*row_distances)(const DistanceJob* job) noexcept nogil
+    Py_ssize_t tile_rows, tile_cols  # tasks are cut at multiples of these

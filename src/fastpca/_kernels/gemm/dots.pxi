@@ -7,6 +7,7 @@
 
 cdef enum:
     DOT_LINES = 3
+    MOST_DOT_LINES = 8  # packed lines in a tile, on any CPU
     TALL_DOTS = (TILE_ROWS > 3) * 2 + (TILE_ROWS > 4)  # so few packed lines leave registers for TILE_ROWS streamed ones
     DOT_PANEL_BYTES = 32 * 1024
     SHORTEST_DOT = 24 * LANES  # even if the panel is then larger; summing the lanes costs as much as 3 steps
@@ -15,18 +16,18 @@ cdef enum:
     CACHED_BYTES = 4 * 1024 * 1024  # a table of this size is taken to be in cache
 
 # Lines of the streamed operand, or those to pack, and where each one's results go.
-cdef struct Strand:
+cdef struct DotOperand:
     const char* data
     Py_ssize_t count, stride, out_stride, gain_step
     int kind
 
 cdef struct Dots:
-    Strand streamed, packed
+    DotOperand streamed, packed
     char* out
     const double* gain
     const vec* panel  # one more row of it holds the sums to start from
     const real* shift  # subtracted from the streamed lines
-    Py_ssize_t depth, prefetcher
+    Py_ssize_t depth, read_ahead
     bint accumulate
     bint tall  # tiles stream TILE_ROWS lines; from memory, three streams at once are faster
     bint adjacent  # a tile's results are stored as they are, side by side
@@ -64,18 +65,21 @@ cdef inline void _dot_step(
     int kind, int height, int lines, const Dots* at, const char** sources, Py_ssize_t start, const vec* panel, vec* sums
 ) noexcept nogil:
     cdef vec centered[TILE_ROWS]
-    cdef vec others[TILE_ROWS]
+    cdef vec others[MOST_DOT_LINES]
     cdef vec shift = load(at.shift + start)
     cdef int r, j
-    for j in range(lines if height > DOT_LINES else 0):
-        others[j] = in_register(panel[j])
+    if height > DOT_LINES:  # the registers hold whichever operand has fewer lines
+        for j in range(lines):
+            others[j] = in_register(panel[j])
+        for r in range(height):
+            centered[r] = load_minus(sources[r] + start * kind_size(kind), kind, shift)
+            for j in range(lines):
+                sums[r * lines + j] = sums[r * lines + j] + centered[r] * others[j]
+        return
     for r in range(height):
-        if height == DOT_LINES:
-            prefetch(sources[r] + start * kind_size(kind) + at.prefetcher)
+        prefetch(sources[r] + start * kind_size(kind) + at.read_ahead)
         centered[r] = load_minus(sources[r] + start * kind_size(kind), kind, shift)
-        for j in range(lines if height > DOT_LINES else 0):
-            sums[r * lines + j] = sums[r * lines + j] + centered[r] * others[j]
-    for j in range(0 if height > DOT_LINES else lines):
+    for j in range(lines):
         others[j] = in_register(panel[j])
         for r in range(height):
             sums[r * lines + j] = sums[r * lines + j] + centered[r] * others[j]
@@ -94,7 +98,7 @@ cdef inline vec _dot_tile(
     for r in range(height):
         sources[r] = at.streamed.data + (first + min(r, count - 1)) * at.streamed.stride
         if height > DOT_LINES:
-            prefetch(sources[r] + at.prefetcher)  # lines are this short, or in cache
+            prefetch(sources[r] + at.read_ahead)  # lines are this short, or in cache
         for j in range(lines):
             sums[r * lines + j] = panel[j - step]
     while True:
@@ -119,9 +123,10 @@ cdef inline vec _dot_tile(
     cdef Py_ssize_t out_step = at.packed.out_stride // <Py_ssize_t>sizeof(real)
     for r in range(count):
         out = <real*>(at.out + (first + r) * at.streamed.out_stride) + line * out_step
-        for j in range(lines if at.gain != NULL else 0):
-            values[j] *= <real>at.gain[(first + r) * at.streamed.gain_step + (line + j) * at.packed.gain_step]
-            total = total + splat(values[j])
+        if at.gain != NULL:
+            for j in range(lines):
+                values[j] *= <real>at.gain[(first + r) * at.streamed.gain_step + (line + j) * at.packed.gain_step]
+                total = total + splat(values[j])
         if at.accumulate:
             for j in range(lines):
                 out[j * out_step] += values[j]
@@ -171,41 +176,43 @@ cdef vec _dots(int lines, const Dots* at, Span streamed, Py_ssize_t line) noexce
     return _dots_of_kind(HALF_NATIVE, lines, at, streamed, line)
 
 
-cdef inline void _pack_dots(int kind, const Dots* at, vec* panel, ShiftScale shift_scale, bint holds_rows) noexcept nogil:
+cdef inline void _pack_dots(
+    int kind, const Dots* at, vec* panel, ShiftScale shift_scale, bint holds_rows
+) noexcept nogil:
     """Centred rows; or axes times the scale, with the low part of the shift taken off the sums to start from."""
     cdef Py_ssize_t j, start_block, start, first, count = at.packed.count, stride = at.packed.stride, depth = at.depth
     cdef const char* source
     cdef vec* initial = panel - count
-    cdef vec high, low, scale
+    cdef LaneShifts shifts
     for j in range(count):
         initial[j] = splat(0)
     for start_block in range(ceil_div(depth, LANES)):
         start = start_block * LANES
         first = min(start, depth - LANES)
         source = at.packed.data + first * kind_size(kind)
-        high, low = load(shift_scale.high + first), load(shift_scale.low + first)
-        scale = masked(~first_lanes(start - first), load(shift_scale.scale + first))
+        shifts = shifts_from(shift_scale, first)
+        shifts.scale = masked(~first_lanes(start - first), shifts.scale)
         for j in range(count):
             if holds_rows:
-                panel[j] = (load_minus(source + j * stride, kind, high) - low) * scale
+                panel[j] = load_centered(source + j * stride, kind, shifts)
             else:
-                panel[j] = load_minus(source + j * stride, kind, splat(0)) * scale
-                initial[j] = initial[j] - panel[j] * low
+                panel[j] = load_minus(source + j * stride, kind, splat(0)) * shifts.scale
+                initial[j] = initial[j] - panel[j] * shifts.low
         panel += count
 
 
-cdef inline void _aim(Strand* strand, const Table* table, Span lines, Py_ssize_t stride) noexcept nogil:
-    strand.data, strand.count, strand.stride = table.data + lines.start * stride, lines.count, stride
-    strand.kind = table.kind
+cdef inline void _set_operand(DotOperand* operand, const Table* table, Span lines, Py_ssize_t stride) noexcept nogil:
+    operand.data, operand.count, operand.stride = table.data + lines.start * stride, lines.count, stride
+    operand.kind = table.kind
 
 
 cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef Dots at
     cdef bint packs_rows = job.rows.count < job.cols.count
-    cdef Strand* rows = &at.packed if packs_rows else &at.streamed
-    cdef Strand* axes = &at.streamed if packs_rows else &at.packed
-    _aim(rows, &job.left, job.rows, job.left.row_stride)
-    _aim(axes, &job.right, job.cols, job.right.col_stride)
+    cdef DotOperand* rows = &at.packed if packs_rows else &at.streamed
+    cdef DotOperand* axes = &at.streamed if packs_rows else &at.packed
+    _set_operand(rows, &job.left, job.rows, job.left.row_stride)
+    _set_operand(axes, &job.right, job.cols, job.right.col_stride)
     rows.out_stride, rows.gain_step, axes.out_stride, axes.gain_step = job.out_stride, 0, sizeof(real), 1
     cdef Py_ssize_t lines = min(rows.count, axes.count), remaining = job.terms.count, most = remaining
     if most > SHORTEST_DOT and most * lines * sizeof(real) > DOT_PANEL_BYTES:
@@ -218,25 +225,27 @@ cdef int dot_products(const ProductJob* job, Arena* arena) noexcept nogil:
     at.gain = job.restore.scale + job.cols.start if job.restore.scale != NULL else NULL
     at.panel, at.shift, at.accumulate, at.depth = panel, shift_scale.high, job.accumulate, job.terms.start
     at.tall = lines <= TALL_DOTS and (most == LANES or at.streamed.count * most * sizeof(real) <= CACHED_BYTES)
-    at.prefetcher = READ_AHEAD if 0 < DOT_LINES * at.streamed.stride < READ_AHEAD else DOT_LINES * at.streamed.stride
+    at.read_ahead = READ_AHEAD if 0 < DOT_LINES * at.streamed.stride < READ_AHEAD else DOT_LINES * at.streamed.stride
     at.adjacent = at.gain == NULL and not at.accumulate and lines <= TILE_ROWS and (
         at.streamed.out_stride == lines * <Py_ssize_t>sizeof(real) and (lines == 1 or not packs_rows)
     )
 
     cdef Py_ssize_t line_block, line, width = lines if lines <= TILE_ROWS else even_share(lines, TILE_ROWS, 1)
     cdef Span streamed, whole = span(0, at.streamed.count)
+    cdef Py_ssize_t terms_end = job.terms.start + job.terms.count
     cdef vec flaws = splat(0)
     while remaining:
         at.streamed.data += at.depth * kind_size(at.streamed.kind)
         at.packed.data += at.depth * kind_size(at.packed.kind)
         at.depth = remaining if remaining < most + LANES else most
-        fill_shift_scale(shift_scale, &job.left, &job.left_centering, span(job.terms.start + job.terms.count - remaining, at.depth))
+        fill_shift_scale(shift_scale, &job.left, &job.left_centering, span(terms_end - remaining, at.depth))
         if at.packed.kind == NATIVE:
             _pack_dots(NATIVE, &at, panel, shift_scale, packs_rows)
         else:
             _pack_dots(HALF_NATIVE, &at, panel, shift_scale, packs_rows)
-        for line in range(vectors_in(at.depth) if packs_rows else 0):
-            store(shift_scale.high + line * LANES, splat(0))
+        if packs_rows:  # the streamed axes have no shift
+            for line in range(vectors_in(at.depth)):
+                store(shift_scale.high + line * LANES, splat(0))
         streamed = first_block(whole, whole.count if lines == width else DOT_LINES)
         while streamed.count:
             for line_block in range(ceil_div(lines, width)):

@@ -13,13 +13,12 @@ cdef enum:
     STREAMED_DEPTH = 48  # when few rows pass by it, the right table is what comes from memory
     FEW_ROWS = 8 * TILE_ROWS
 
-# Where a block of results goes, and the two parts of the mean that is added to it.
+# Where a block of results goes, and the mean that is added to it.
 cdef struct Target:
     char* out
     Py_ssize_t stride, rows, cols
     Py_ssize_t write_ahead  # bytes; the processor does not prefetch for stores that hop between rows
-    const real* high
-    const real* low
+    ShiftScale restore
     bint accumulate
 
 
@@ -31,10 +30,8 @@ cdef inline vec _finish_row(
     cdef vec value, total = splat(0)
     for v in range(vectors):
         count = min(to.cols - j - v * LANES, <Py_ssize_t>LANES) if v == vectors - 1 else LANES
-        value = sums[v] + load_first(out + v * LANES, count) if accumulate else sums[v]
-        value = (value + load(to.low + j + v * LANES)) + load(to.high + j + v * LANES)
-        store_first(out + v * LANES, value, count)
-        prefetch(<char*>(out + v * LANES) + to.write_ahead)
+        value = write_results(sums[v], accumulate, to.restore, j + v * LANES, out, count)
+        prefetch(<char*>(out + j + v * LANES) + to.write_ahead)
         total = total + value if v else value
     return total
 
@@ -44,7 +41,7 @@ cdef inline vec _finish_tile(
 ) noexcept nogil:
     """Returns a sum of the results. A loop of unknown length over `sums` would keep them in memory."""
     cdef Target to = target[0]
-    cdef char* out = to.out + i * to.stride + j * sizeof(real)
+    cdef char* out = to.out + i * to.stride
     cdef vec spilled[TILE_VECTORS]
     cdef vec totals[2]
     cdef int r, v
@@ -72,22 +69,28 @@ cdef inline vec _product_tiles(
     cdef Py_ssize_t i_block, i
     for i_block in range(ceil_div(rows.count, TILE_ROWS)):
         i = rows.start + i_block * TILE_ROWS
-        tile(TILE_ROWS, vectors, at, prefetcher, sums)
+        tile_of(REALS, TILE_ROWS, vectors, at, prefetcher, sums)
         flaws = flaws + splat(0) * _finish_tile(vectors, sums, target, i, j)
         at.left += TILE_ROWS * at.left_row_step
     return flaws
 
 
 # Each width is a function of its own, so that nothing else competes for the registers.
-cdef vec _wide_tile(const Operands* at, Prefetcher* prefetcher, const Target* target, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+cdef vec _wide_tile(
+    const Operands* at, Prefetcher* prefetcher, const Target* target, Py_ssize_t i, Py_ssize_t j
+) noexcept nogil:
     return _product_tiles(3, at[0], prefetcher, target, span(i, 1), j)
 
 
-cdef vec _pair_tiles(const Operands* at, Prefetcher* prefetcher, const Target* target, Span rows, Py_ssize_t j) noexcept nogil:
+cdef vec _medium_tiles(
+    const Operands* at, Prefetcher* prefetcher, const Target* target, Span rows, Py_ssize_t j
+) noexcept nogil:
     return _product_tiles(2, at[0], prefetcher, target, rows, j)
 
 
-cdef vec _thin_tiles(const Operands* at, Prefetcher* prefetcher, const Target* target, Span rows, Py_ssize_t j) noexcept nogil:
+cdef vec _thin_tiles(
+    const Operands* at, Prefetcher* prefetcher, const Target* target, Span rows, Py_ssize_t j
+) noexcept nogil:
     return _product_tiles(1, at[0], prefetcher, target, rows, j)
 
 
@@ -112,7 +115,7 @@ cdef bint _multiply_panels(
             if vectors >= 3:
                 flaws = flaws + _wide_tile(&at, prefetcher, target, rows.start, j)
             elif vectors == 2:
-                flaws = flaws + _pair_tiles(&at, prefetcher, target, rows, j)
+                flaws = flaws + _medium_tiles(&at, prefetcher, target, rows, j)
             else:
                 flaws = flaws + _thin_tiles(&at, prefetcher, target, rows, j)
             at.right += right.strip_step
@@ -153,7 +156,8 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef Py_ssize_t left_size = line_step * (padded_rows if by_rows else size.depth)
     cdef Panel left = plain_panel(take_reals(arena, left_size), line_step, not by_rows)
     cdef real* right_data = take_reals(arena, strip_panel_size(size.depth, size.cols))
-    cdef ShiftScale left_frame = take_shift_scale(arena, size.depth), right_frame = take_shift_scale(arena, size.cols)
+    cdef ShiftScale left_shifts = take_shift_scale(arena, size.depth)
+    cdef ShiftScale right_shifts = take_shift_scale(arena, size.cols)
     cdef Target target
     cdef ShiftScale restore = take_shift_scale(arena, size.cols)
     cdef real* zeros = take_reals(arena, size.cols)
@@ -164,30 +168,27 @@ cdef int _tiled_product(const ProductJob* job, Arena* arena) noexcept nogil:
     if size.rows < padded_rows:
         memset(left.data, 0, left_size * sizeof(real))  # stale bits could be subnormal, which is slow
 
-    cdef Py_ssize_t c_block, c, steps
+    cdef Py_ssize_t v, tiles, steps
     cdef Span rows, inner, cols = first_block(job.cols, size.cols), whole = job.terms
     cdef Panel right
     cdef Prefetcher prefetcher
     cdef bint finite = True
     while cols.count:
-        fill_result_frames(job, cols, right_frame, restore)
-        for c_block in range(ceil_div(cols.count, LANES)):
-            c = c_block * LANES
-            store(zeros + c, splat(0))
+        fill_right_and_restore(job, cols, right_shifts, restore)
+        for v in range(vectors_in(cols.count)):
+            store(zeros + v * LANES, splat(0))
         right = strip_panel(right_data, size.depth, cols.count, False)
-        target.cols = cols.count
+        target.cols, tiles = cols.count, padded_rows // TILE_ROWS * ceil_div(cols.count, STRIP)
         inner = first_block(whole, size.depth)
         while inner.count:
-            fill_shift_scale(left_frame, &job.left, &job.left_centering, inner)
-            pack(&job.right, inner, cols, right_frame, right)
+            fill_shift_scale(left_shifts, &job.left, &job.left_centering, inner)
+            pack(&job.right, inner, cols, right_shifts, right)
             target.accumulate = job.accumulate or inner.start > whole.start
-            target.high = target.low = zeros
-            if next_block(whole, inner).count == 0:
-                target.high, target.low = restore.high, restore.low
-            steps = round_up(inner.count, PREFETCH_INTERVAL) * (padded_rows // TILE_ROWS) * ((cols.count + STRIP - 1) // STRIP)
+            target.restore = ShiftScale(zeros, zeros, NULL) if next_block(whole, inner).count else restore
+            steps = round_up(inner.count, PREFETCH_INTERVAL) * tiles
             rows = first_block(job.rows, size.rows)
             while rows.count:
-                pack(&job.left, rows, inner, left_frame, left)
+                pack(&job.left, rows, inner, left_shifts, left)
                 target.out = job.out + rows.start * job.out_stride + cols.start * sizeof(real)
                 target.rows = rows.count
                 rows = next_block(job.rows, rows)
@@ -209,12 +210,12 @@ cdef int product(ProductJob* job, Arena* arena) noexcept nogil:
         return dot_products(job, arena)
     if suits_tiny_product(job):
         return tiny_product(job, arena)
-    if suits_mixed_columns(job):
-        return mixed_product(job, arena, True)
+    if suits_combined_columns(job):
+        return combined_product(job, arena, True)
     if suits_copied_dot_products(job):
         return copied_dot_products(job, arena)
-    if suits_mixed_rows(job):
-        return mixed_product(job, arena, False)
+    if suits_combined_rows(job):
+        return combined_product(job, arena, False)
     return _tiled_product(job, arena)
 
 

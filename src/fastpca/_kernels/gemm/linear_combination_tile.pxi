@@ -4,18 +4,18 @@
 # reading past the end, and has a place of its own in the sums.
 
 cdef enum:
-    MIX_TERMS = 128 << SINGLE  # whose weights are held at a time
-    WEIGHT_STEP = MIX_TERMS + 16
+    COMBINED_TERMS = 128 << SINGLE  # whose weights are held at a time
+    WEIGHT_STEP = COMBINED_TERMS + 16
     UNROLLED_DEPTH = 8
-    UNROLLED_MIXES = 2
+    UNROLLED_COUNT = 2
 
 cdef enum Reading:
     SHIFTED  # each line less a number
     UNROLLED  # likewise, with a load instruction for each line, whose steps the processor learns to prefetch
-    FRAMED  # each position has a centring of its own
-    FRAMED_HALF  # likewise, for elements of half the width
+    CENTERED  # each position has a centring of its own
+    CENTERED_HALF  # likewise, for elements of half the width
 
-cdef struct Mixes:
+cdef struct Combinations:
     const char** lines
     const real* shifts
     const real* weights
@@ -27,18 +27,19 @@ cdef struct Mixes:
     bint accumulate
 
 
-cdef inline vec _read_line(int reading, const Mixes* at, Py_ssize_t term, Py_ssize_t position) noexcept nogil:
-    cdef int kind = HALF_NATIVE if reading == FRAMED_HALF else NATIVE
+cdef inline vec _read_line(int reading, const Combinations* at, Py_ssize_t term, Py_ssize_t position) noexcept nogil:
+    cdef int kind = HALF_NATIVE if reading == CENTERED_HALF else NATIVE
     cdef const char* source = at.lines[term] + position * kind_size(kind)
     if reading != UNROLLED and at.read_ahead:
         prefetch(source + at.read_ahead)
     if reading == SHIFTED or reading == UNROLLED:
         return load(source) - splat(at.shifts[term])
-    cdef ShiftScale shift_scale = shift_scale_from(at.shift_scale, position)
-    return (load_minus(source, kind, load(shift_scale.high)) - load(shift_scale.low)) * load(shift_scale.scale)
+    return load_centered(source, kind, shifts_from(at.shift_scale, position))
 
 
-cdef inline void _mix_tile(int reading, int count, int vectors, const Mixes* at, Py_ssize_t start) noexcept nogil:
+cdef inline void _combine_tile(
+    int reading, int count, int vectors, const Combinations* at, Py_ssize_t start
+) noexcept nogil:
     cdef vec sums[TILE_VECTORS]
     cdef vec values[STRIP_VECTORS]
     cdef vec weight
@@ -62,61 +63,61 @@ cdef inline void _mix_tile(int reading, int count, int vectors, const Mixes* at,
         target += at.sums_step
 
 
-cdef inline void _mix_run(int reading, int count, const Mixes* combinations, Span run) noexcept nogil:
-    cdef Mixes at = combinations[0]
+cdef inline void _combine_run(int reading, int count, const Combinations* combinations, Span run) noexcept nogil:
+    cdef Combinations at = combinations[0]
     cdef Py_ssize_t start = run.start, stop = run.start + run.count
     while stop - start > 2 * LANES:
         if reading == SHIFTED:
             prefetch_next(at.prefetcher)
-        _mix_tile(reading, count, 3, &at, start)
+        _combine_tile(reading, count, 3, &at, start)
         start += STRIP
     if reading == SHIFTED and stop - start > LANES:
-        _mix_tile(reading, count, 2, &at, start)
+        _combine_tile(reading, count, 2, &at, start)
         return
     while start < stop:
-        _mix_tile(reading, count, 1, &at, start)
+        _combine_tile(reading, count, 1, &at, start)
         start += LANES
 
 
-cdef inline void _mix_counted(int reading, int count, const Mixes* at, Span run) noexcept nogil:
+cdef inline void _combine_counted(int reading, int count, const Combinations* at, Span run) noexcept nogil:
     if count == 8 and TILE_ROWS >= 8:
-        _mix_run(reading, 8, at, run)
+        _combine_run(reading, 8, at, run)
     elif count == 7 and TILE_ROWS >= 7:
-        _mix_run(reading, 7, at, run)
+        _combine_run(reading, 7, at, run)
     elif count == 6 and TILE_ROWS >= 6:
-        _mix_run(reading, 6, at, run)
+        _combine_run(reading, 6, at, run)
     elif count == 5 and TILE_ROWS >= 5:
-        _mix_run(reading, 5, at, run)
+        _combine_run(reading, 5, at, run)
     elif count == 4 and TILE_ROWS >= 4:
-        _mix_run(reading, 4, at, run)
+        _combine_run(reading, 4, at, run)
     elif count == 3:
-        _mix_run(reading, 3, at, run)
+        _combine_run(reading, 3, at, run)
     elif count == 2:
-        _mix_run(reading, 2, at, run)
+        _combine_run(reading, 2, at, run)
     else:
-        _mix_run(reading, 1, at, run)
+        _combine_run(reading, 1, at, run)
 
 
-cdef void _mix_tiles(int count, const Mixes* at, Span run) noexcept nogil:
+cdef void _combine_tiles(int count, const Combinations* at, Span run) noexcept nogil:
     """Each branch is a copy of the loops with the reading and the tile's shape fixed."""
     if at.reading == SHIFTED:
-        _mix_counted(SHIFTED, count, at, run)
+        _combine_counted(SHIFTED, count, at, run)
     elif at.reading == UNROLLED:
-        _mix_counted(UNROLLED, 1 if count == 1 else UNROLLED_MIXES, at, run)
-    elif at.reading == FRAMED:
-        _mix_counted(FRAMED, count, at, run)
+        _combine_counted(UNROLLED, 1 if count == 1 else UNROLLED_COUNT, at, run)
+    elif at.reading == CENTERED:
+        _combine_counted(CENTERED, count, at, run)
     else:
-        _mix_counted(FRAMED_HALF, count, at, run)
+        _combine_counted(CENTERED_HALF, count, at, run)
 
 
-cdef void add_combinations(const Mixes* combinations, Py_ssize_t count) noexcept nogil:
+cdef void add_combinations(const Combinations* combinations, Py_ssize_t count) noexcept nogil:
     """If the combinations need several tiles, these take turns on a strip of the lines while it is in L1."""
-    cdef Mixes at = combinations[0]
+    cdef Combinations at = combinations[0]
     cdef Py_ssize_t j_block, j, height = even_share(count, TILE_ROWS, 1)
     cdef Span whole = span(0, at.length), run = first_block(whole, STRIP if count > height else whole.count)
     while run.count:
         for j_block in range(ceil_div(count, height)):
             j = j_block * height
             at.weights, at.sums = combinations.weights + j * WEIGHT_STEP, combinations.sums + j * at.sums_step
-            _mix_tiles(min(height, count - j), &at, run)
+            _combine_tiles(min(height, count - j), &at, run)
         run = next_block(whole, run)

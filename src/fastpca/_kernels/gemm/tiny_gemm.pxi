@@ -14,7 +14,7 @@ cdef inline bint suits_tiny_dots(const ProductJob* job) noexcept nogil:
     """A few axes and rows, each of which fits a vector."""
     if job.terms.count > LANES or job.cols.count > 3 or job.rows.count * job.cols.count > TINY_DOTS:
         return False
-    if job.accumulate or has_right_frame(job) or job.restore.mean_hi != NULL:
+    if job.accumulate or changes_right(job) or job.restore.mean_hi != NULL:
         return False
     return _has_plain_rows(&job.left) and job.right.kind == NATIVE and job.right.columns == NULL and (
         job.right.row_stride == sizeof(real) or job.right.rows == 1
@@ -31,12 +31,14 @@ cdef int tiny_dots(const ProductJob* job, Arena* arena) noexcept nogil:
     cdef const char* rows = job.left.data + start * sizeof(real)
     cdef char* out = job.out
     cdef mask finite = first_lanes(LANES)
-    cdef vec axis, high = load(shift_scale.high), low = load(shift_scale.low), scale = load(shift_scale.scale)
+    cdef vec axis, row
+    cdef LaneShifts shifts = shifts_from(shift_scale, 0)
     cdef real score
     for c in range(job.cols.start, job.cols.start + job.cols.count):
-        axis = load_first(<const real*>(job.right.data + c * job.right.col_stride) + start, terms) * scale
+        axis = load_first(<const real*>(job.right.data + c * job.right.col_stride) + start, terms)
         for r in range(job.rows.start, job.rows.start + job.rows.count):
-            score = lane_sum(((load_first(<const real*>(rows + r * stride), terms) - high) - low) * axis)
+            row = load_first(<const real*>(rows + r * stride), terms)
+            score = lane_sum(load_centered(&row, NATIVE, shifts) * axis)
             (<real*>(out + r * out_stride))[c] = score
             finite &= are_finite(splat(score))
     return NOT_FINITE if any_lane(~finite) else OK
@@ -54,7 +56,6 @@ cdef inline bint _multiply_tiny(const ProductJob* job, Table left, Table right, 
     cdef vec sums[TINY_ROWS]
     cdef vec value
     cdef char* first = job.out + job.rows.start * stride + job.cols.start * sizeof(real)
-    cdef real* out
     cdef mask finite = first_lanes(LANES)
     for r_block in range(ceil_div(rows, TINY_ROWS)):
         r = r_block * TINY_ROWS
@@ -70,11 +71,8 @@ cdef inline bint _multiply_tiny(const ProductJob* job, Table left, Table right, 
                     sums[i] = sums[i] + splat(sources[i][t]) * value
             for i in range(TINY_ROWS):
                 if r + i < rows:
-                    out = <real*>(first + (r + i) * stride) + c
-                    value = sums[i] + load_first(out, count) if job.accumulate else sums[i]
-                    value = (value + load(restore.low + c)) + load(restore.high + c)
+                    value = write_results(sums[i], job.accumulate, restore, c, <real*>(first + (r + i) * stride), count)
                     finite &= are_finite(value) | ~first_lanes(count)
-                    store_first(out, value, count)
     return not any_lane(~finite)
 
 
@@ -94,10 +92,10 @@ cdef int tiny_product(const ProductJob* job, Arena* arena) noexcept nogil:
         fill_shift_scale(shift_scale, &job.left, &job.left_centering, job.terms)
         pack(&job.left, job.rows, job.terms, shift_scale, left_copy)
         left.data, left.row_stride = <char*>left_copy.data, depth * sizeof(real)
-    if has_right_frame(job) or not _has_plain_rows(&job.right) or reach > right.end:
-        fill_result_frames(job, job.cols, shift_scale, restore)
+    if changes_right(job) or not _has_plain_rows(&job.right) or reach > right.end:
+        fill_right_and_restore(job, job.cols, shift_scale, restore)
         pack(&job.right, job.terms, job.cols, shift_scale, right_copy)
         right.data, right.row_stride = <char*>right_copy.data, width * sizeof(real)
     else:
-        fill_restoring_frame(job, job.cols, restore)
+        fill_restore(job, job.cols, restore)
     return OK if _multiply_tiny(job, left, right, restore) else NOT_FINITE

@@ -25,7 +25,9 @@ cdef inline void _gather_sized(
         _gather(size, 4 * size, source, count, run)
     else:
         _gather(size, stride, source, count, run)
-    for e in range(count if swapped else 0):
+    if not swapped:
+        return
+    for e in range(count):
         for b in range(size // 2):
             run[e * size + b], run[e * size + size - 1 - b] = run[e * size + size - 1 - b], run[e * size + b]
 

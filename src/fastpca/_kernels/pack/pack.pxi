@@ -17,12 +17,15 @@ cdef struct Lines:
     bint along_row
 
 
-cdef void _copy_elements(const Lines* lines, ShiftScale shift_scale, Panel panel, Span which, Py_ssize_t start) noexcept nogil:
+cdef void _copy_elements(
+    const Lines* lines, ShiftScale shift_scale, Panel panel, Span which, Py_ssize_t start
+) noexcept nogil:
     """One element at a time, from `start`, a multiple of LANES, to the end of the lines."""
     cdef Lines source = lines[0]
     cdef Py_ssize_t line, e, c, first
     cdef const char* data
     cdef real* target
+    cdef real value
     for line in range(which.start, which.start + which.count):
         data = source.data + line * source.line_stride
         store(panel_at(&panel, (vectors_in(source.length) - 1) * LANES) + line * panel.line_step, splat(0))
@@ -31,27 +34,28 @@ cdef void _copy_elements(const Lines* lines, ShiftScale shift_scale, Panel panel
             target = panel_at(&panel, first) + line * panel.line_step - first
             for e in range(first, min(round_up(first + 1, STRIP), source.length)):
                 c = e if source.along_row else line
-                target[e] = (
-                    <real>element_minus(data + e * source.stride, source.kind, shift_scale.high[c]) - shift_scale.low[c]
-                ) * shift_scale.scale[c]
+                value = <real>element_minus(data + e * source.stride, source.kind, shift_scale.high[c])
+                target[e] = (value - shift_scale.low[c]) * shift_scale.scale[c]
             first = round_up(first + 1, STRIP)
 
 
-cdef inline void _copy_column(int kind, const Lines* lines, ShiftScale shift_scale, Panel panel, Py_ssize_t line) noexcept nogil:
-    cdef vec high = splat(shift_scale.high[line]), low = splat(shift_scale.low[line]), scale = splat(shift_scale.scale[line])
+cdef inline void _copy_column(
+    int kind, const Lines* lines, ShiftScale shift_scale, Panel panel, Py_ssize_t line
+) noexcept nogil:
+    cdef LaneShifts shifts = shifts_of(shift_scale, line)
     cdef const char* source = lines.data + line * lines.line_stride
     cdef real* target = panel.data + line * panel.line_step
     cdef Py_ssize_t v, done = 0, whole = lines.length // LANES, rest = lines.length % LANES
     while done < whole:
         for v in range(STRIP_VECTORS):
             if done + v < whole:
-                store(target + v * LANES, (load_minus(source, kind, high) - low) * scale)
+                store(target + v * LANES, load_centered(source, kind, shifts))
                 source += LANES * kind_size(kind)
         target += panel.strip_step
         done += STRIP_VECTORS
     target = panel_at(&panel, whole * LANES) + line * panel.line_step
     if rest and source + LANES * kind_size(kind) <= lines.end:
-        store(target, masked(first_lanes(rest), (load_minus(source, kind, high) - low) * scale))
+        store(target, masked(first_lanes(rest), load_centered(source, kind, shifts)))
     elif rest:
         _copy_elements(lines, shift_scale, panel, span(line, 1), whole * LANES)
 
@@ -59,21 +63,17 @@ cdef inline void _copy_column(int kind, const Lines* lines, ShiftScale shift_sca
 cdef inline void _copy_strip(
     int kind, int vectors, const Lines* lines, ShiftScale shift_scale, const Panel* panel, Span rows, Py_ssize_t col
 ) noexcept nogil:
-    cdef vec high[STRIP_VECTORS]
-    cdef vec low[STRIP_VECTORS]
-    cdef vec scale[STRIP_VECTORS]
+    cdef LaneShifts shifts[STRIP_VECTORS]
     cdef vec value
     cdef Py_ssize_t _row, v, stride = lines.line_stride, step = panel.line_step
     cdef mask inside = first_lanes(min(lines.length - col - (vectors - 1) * LANES, <Py_ssize_t>LANES))
     cdef const char* source = lines.data + rows.start * stride + col * kind_size(kind)
     cdef real* target = panel_at(panel, col) + rows.start * step
     for v in range(vectors):
-        high[v] = load(shift_scale.high + col + v * LANES)
-        low[v] = load(shift_scale.low + col + v * LANES)
-        scale[v] = load(shift_scale.scale + col + v * LANES)
+        shifts[v] = shifts_from(shift_scale, col + v * LANES)
     for _row in range(rows.count):
         for v in range(vectors):
-            value = (load_minus(source + v * LANES * kind_size(kind), kind, high[v]) - low[v]) * scale[v]
+            value = load_centered(source + v * LANES * kind_size(kind), kind, shifts[v])
             store(target + v * LANES, masked(inside, value) if v == vectors - 1 else value)
         source += stride
         target += step
@@ -189,7 +189,9 @@ cdef inline bint read_by_rows(const Table* table) noexcept nogil:
     return table.columns == NULL and table.rows < LANES
 
 
-cdef inline void _copy_some_rows(Lines lines, Span rows, Py_ssize_t length, ShiftScale shift_scale, Panel panel) noexcept nogil:
+cdef inline void _copy_some_rows(
+    Lines lines, Span rows, Py_ssize_t length, ShiftScale shift_scale, Panel panel
+) noexcept nogil:
     lines.data += rows.start * lines.line_stride
     panel.data += rows.start * panel.line_step
     lines.count, lines.length = rows.count, length

@@ -10,7 +10,7 @@ cdef enum:
 cdef struct Prefetcher:
     const char* position
     const char* stop
-    Py_ssize_t beat_bytes, runs, run_bytes, run_stride
+    Py_ssize_t interval_bytes, runs, run_bytes, run_stride
     const Column* columns
     Span rows
 
@@ -38,14 +38,15 @@ cdef inline Prefetcher plan_prefetch(const Table* table, Span rows, Span cols, P
         + max(prefetcher.run_bytes, 0) - prefetcher.run_stride
     )
     prefetcher.run_bytes = llabs(prefetcher.run_bytes)
-    prefetcher.beat_bytes = round_up(prefetcher.runs * prefetcher.run_bytes * PREFETCH_INTERVAL // steps + 1, CACHE_LINE)
+    cdef Py_ssize_t total = prefetcher.runs * prefetcher.run_bytes
+    prefetcher.interval_bytes = round_up(total * PREFETCH_INTERVAL // steps + 1, CACHE_LINE)
     return prefetcher
 
 
 cdef inline void prefetch_next(Prefetcher* prefetcher) noexcept nogil:
     cdef const char* position = prefetcher.position
     cdef const char* stop = prefetcher.stop
-    cdef Py_ssize_t wanted = prefetcher.beat_bytes
+    cdef Py_ssize_t wanted = prefetcher.interval_bytes
     while wanted:
         if position >= stop:
             if prefetcher.runs == 0:

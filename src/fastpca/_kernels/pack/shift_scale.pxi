@@ -5,6 +5,25 @@ cdef struct ShiftScale:
     real* low
     real* scale
 
+# The same for the lanes of one vector.
+cdef struct LaneShifts:
+    vec high, low, scale
+
+
+cdef inline LaneShifts shifts_from(ShiftScale shift_scale, Py_ssize_t col) noexcept nogil:
+    """For a vector of adjacent columns."""
+    return LaneShifts(load(shift_scale.high + col), load(shift_scale.low + col), load(shift_scale.scale + col))
+
+
+cdef inline LaneShifts shifts_of(ShiftScale shift_scale, Py_ssize_t col) noexcept nogil:
+    """For a vector of rows of one column."""
+    return LaneShifts(splat(shift_scale.high[col]), splat(shift_scale.low[col]), splat(shift_scale.scale[col]))
+
+
+cdef inline vec load_centered(const void* source, int kind, LaneShifts shifts) noexcept nogil:
+    """The centring step, ((x - high) - low) * scale. `kind` must be a constant with `has_vector_load`."""
+    return (load_minus(<const char*>source, kind, shifts.high) - shifts.low) * shifts.scale
+
 
 cdef inline ShiftScale take_shift_scale(Arena* arena, Py_ssize_t cols) noexcept nogil:
     cdef ShiftScale shift_scale
@@ -21,7 +40,9 @@ cdef inline ShiftScale shift_scale_from(ShiftScale shift_scale, Py_ssize_t col) 
     return shift_scale
 
 
-cdef inline void set_shift(ShiftScale shift_scale, Py_ssize_t col, double mean_hi, double mean_lo, int kind) noexcept nogil:
+cdef inline void set_shift(
+    ShiftScale shift_scale, Py_ssize_t col, double mean_hi, double mean_lo, int kind
+) noexcept nogil:
     cdef real high = <real>(mean_hi + mean_lo)
     if is_wide_integer(kind):
         high = <real>rint(high)
@@ -34,16 +55,18 @@ cdef inline bint needs_whole_shifts(const Table* table) noexcept nogil:
     return table.columns != NULL or is_wide_integer(table.kind)
 
 
-cdef void fill_shift_scale(ShiftScale shift_scale, const Table* table, const Centering* centering, Span cols) noexcept nogil:
+cdef void fill_shift_scale(
+    ShiftScale shift_scale, const Table* table, const Centering* centering, Span cols
+) noexcept nogil:
     cdef Py_ssize_t c
     cdef const double* mean_hi = centering.mean_hi
     cdef const double* mean_lo = centering.mean_lo
     cdef int kind = table.kind
-    cdef Py_ssize_t last = vectors_in(cols.count) - 1
-    for c in range(0 if mean_hi == NULL else max(last, 0), last + 1):
+    cdef Py_ssize_t vectors = vectors_in(cols.count), unset = 0 if mean_hi == NULL else max(vectors - 1, 0)
+    for c in range(unset, vectors):
         store(shift_scale.high + c * LANES, splat(0))
         store(shift_scale.low + c * LANES, splat(0))
-    for c in range(last + 1):
+    for c in range(vectors):
         store(shift_scale.scale + c * LANES, splat(1))
     if centering.scale != NULL:
         for c in range(cols.count):
@@ -60,23 +83,3 @@ cdef void fill_shift_scale(ShiftScale shift_scale, const Table* table, const Cen
     else:
         for c in range(cols.count):
             set_shift(shift_scale, c, mean_hi[cols.start + c], mean_lo[cols.start + c], NATIVE)
-
-
-cdef inline void fill_restoring_frame(const ProductJob* job, Span cols, ShiftScale restore) noexcept nogil:
-    cdef Table plain
-    plain.kind, plain.columns = NATIVE, NULL
-    fill_shift_scale(restore, &plain, &job.restore, cols)
-
-
-cdef inline bint has_right_frame(const ProductJob* job) noexcept nogil:
-    return job.right_centering.mean_hi != NULL or job.right_centering.scale != NULL or job.restore.scale != NULL
-
-
-cdef void fill_result_frames(const ProductJob* job, Span cols, ShiftScale right, ShiftScale restore) noexcept nogil:
-    """The scale that is restored goes into the right table's frame."""
-    cdef Py_ssize_t c_block, c
-    fill_shift_scale(right, &job.right, &job.right_centering, cols)
-    fill_restoring_frame(job, cols, restore)
-    for c_block in range(ceil_div((cols.count if job.restore.scale != NULL else 0), LANES)):
-        c = c_block * LANES
-        store(right.scale + c, load(right.scale + c) * load(restore.scale + c))

@@ -1,7 +1,8 @@
 # Copies that transpose, a square of vectors at a time: element e of each line goes to line e of the target.
 
-cdef inline void _turn_square(
-    int kept, const Lines* lines, const ShiftScale* shift_scale, const Panel* panel, Py_ssize_t line, Py_ssize_t start, bint whole
+cdef inline void _copy_square(
+    int kept, const Lines* lines, const ShiftScale* shift_scale, const Panel* panel, Py_ssize_t line, Py_ssize_t start,
+    bint whole,
 ) noexcept nogil:
     """`kept`, a constant, is at least the number of elements that are left; shuffles for the others are dropped."""
     cdef vec square[LANES]
@@ -20,10 +21,9 @@ cdef inline void _turn_square(
             break
         value = square[i]
         if shift_scale != NULL and lines.along_row:
-            value = (value - splat(shift_scale.high[start + i])) - splat(shift_scale.low[start + i])
-            value = value * splat(shift_scale.scale[start + i])
+            value = load_centered(&value, NATIVE, shifts_of(shift_scale[0], start + i))
         elif shift_scale != NULL:
-            value = ((value - load(shift_scale.high + line)) - load(shift_scale.low + line)) * load(shift_scale.scale + line)
+            value = load_centered(&value, NATIVE, shifts_from(shift_scale[0], line))
         store(target, value if whole else masked(first_lanes(count), value))
         target += panel.line_step
 
@@ -34,39 +34,41 @@ cdef inline bint _is_whole(const Lines* lines, Py_ssize_t line, Py_ssize_t start
     return line + LANES <= lines.count and lines.data + top + (start + LANES) * sizeof(real) <= lines.end
 
 
-cdef void _turn_any_square(
+cdef void _copy_any_square(
     const Lines* lines, const ShiftScale* shift_scale, const Panel* panel, Py_ssize_t line, Py_ssize_t start
 ) noexcept nogil:
     """Inside two loops, each of a square's addresses would get a counter of its own."""
     cdef Lines source = lines[0]
     cdef Panel target = panel[0]
     if _is_whole(&source, line, start):
-        _turn_square(LANES, &source, shift_scale, &target, line, start, True)
+        _copy_square(LANES, &source, shift_scale, &target, line, start, True)
     else:
-        _turn_square(LANES, &source, shift_scale, &target, line, start, False)
+        _copy_square(LANES, &source, shift_scale, &target, line, start, False)
 
 
-cdef inline Py_ssize_t _turn_short_lines(int kept, Lines lines, const ShiftScale* shift_scale, Panel panel) noexcept nogil:
+cdef inline Py_ssize_t _copy_short_lines(
+    int kept, Lines lines, const ShiftScale* shift_scale, Panel panel
+) noexcept nogil:
     """Returns how many are done."""
     cdef Py_ssize_t line = 0
     while _is_whole(&lines, line, 0):
-        _turn_square(kept, &lines, shift_scale, &panel, line, 0, True)
+        _copy_square(kept, &lines, shift_scale, &panel, line, 0, True)
         line += LANES
     return line
 
 
 cdef void transpose_lines(const Lines* lines, const ShiftScale* shift_scale, Panel panel) noexcept nogil:
-    """For adjacent elements of the kernel's own type. `frame` is NULL if they are centred already."""
+    """For adjacent elements of the kernel's own type. `shift_scale` is NULL if they are centred already."""
     cdef Py_ssize_t line_block, line, start_block, start, done = 0
     if lines.length <= LANES // 4:
-        done = _turn_short_lines(LANES // 4, lines[0], shift_scale, panel)
+        done = _copy_short_lines(LANES // 4, lines[0], shift_scale, panel)
     elif lines.length <= LANES // 2:
-        done = _turn_short_lines(LANES // 2, lines[0], shift_scale, panel)
+        done = _copy_short_lines(LANES // 2, lines[0], shift_scale, panel)
     for line_block in range(ceil_div(lines.count - done, LANES)):
         line = done + line_block * LANES
         for start_block in range(ceil_div(lines.length, LANES)):
             start = start_block * LANES
-            _turn_any_square(lines, shift_scale, &panel, line, start)
+            _copy_any_square(lines, shift_scale, &panel, line, start)
 
 
 cdef inline void _write_squares(
@@ -86,7 +88,7 @@ cdef inline void _write_squares(
             out += out_step
 
 
-cdef void write_turned(
+cdef void write_transposed(
     const real* lines, Py_ssize_t step, Py_ssize_t count, Py_ssize_t length, real* out, Py_ssize_t out_step
 ) noexcept nogil:
     """The other way: `count` padded lines, `step` apart, become the columns of `out`."""

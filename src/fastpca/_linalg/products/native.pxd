@@ -1,5 +1,5 @@
 cimport numpy as cnp
-from fastpca._kernels.abi.gemm cimport ProductJob
+
 from fastpca._kernels.abi.base cimport Table
 from fastpca._kernels.abi.gemm cimport ProductJob
 
