@@ -12,8 +12,9 @@ import numpy as np
 
 from fastpca._model import pca, sklearn_model
 from fastpca._runtime.checks import check_choice
-from fastpca._runtime.convert import has_masked_rows
+from fastpca._runtime.convert import has_masked_rows, is_foreign_number
 from fastpca._runtime.extras import import_extra
+from fastpca._runtime.native import is_plain
 from fastpca._sources import Source, as_source
 
 import_extra("sklearn", "sklearn")
@@ -37,8 +38,12 @@ def _table(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = No
     """Only what the model cannot read goes through `check_array`, for scikit-learn's conversions and errors."""
     if type(X) is list and not has_masked_rows(X):
         X = np.asarray(X)
-    if type(X) is np.ndarray:
-        return X if X.ndim == 2 and X.size and X.dtype.kind in "biuf" else check_array(X, input_name="X")
+    if is_plain(X):
+        return X if X.ndim == 2 and X.size else check_array(X, input_name="X")
+    if type(X) is np.ndarray and not (is_foreign_number(X.dtype) or (X.dtype.kind in "VO" and X.ndim == 1)):
+        return check_array(X, input_name="X")
+    if hasattr(sample_weight, "loc"):  # scikit-learn takes weights by position, whatever their labels
+        sample_weight = sample_weight.values
     return as_source(X, sample_weight, names)
 
 

@@ -150,7 +150,7 @@ BAD_BATCHES = {
     "masked": (np.ma.masked_invalid(spoiled(np.nan)), None, "masked .* row 3, column 2"),
     "width": (X[:, :8], None, "8 columns"),
     "width of one row": (X[0, :8], None, "8 columns"),
-    "stack": (X.reshape(2, 150, 9), None, "2-D"),
+    "number": (np.array(3.0), None, "2-D"),
     "complex": (X * 1j, None, "complex"),
     "negative weight": (X, -WEIGHTS, "sample_weight .* row 1"),
     "NaN weight": (X[0], np.nan, "sample_weight"),

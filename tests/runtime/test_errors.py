@@ -13,12 +13,11 @@ I = np.eye(2)  # noqa: E741
 
 VALUE_ERRORS = [
     (lambda: PCA().fit(B[0]), r"2-D table.*\(2,\)"),
-    (lambda: PCA().fit(B[None]), r"2-D table.*\(1, 4, 2\)"),
     (lambda: PCA().fit(3.0), "2-D table"),
     (lambda: PCA().fit(B[:0]), "too few rows"),
     (lambda: PCA().fit(B[:, :0]), "no columns"),
     (lambda: PCA().fit([[1, 2], [3]]), "ragged"),
-    (lambda: PCA().fit(np.fromiter(np.eye(3), object)), "sequence in a cell.*np.stack"),
+    (lambda: PCA().fit(np.fromiter(np.eye(4), object).reshape(2, 2)), "sequence in a cell.*np.stack"),
     (lambda: PCA().fit([[10**400, 2], [3, 4]]), "too large for float64"),
     (lambda: PCA().fit([[1.7e308, 0], [-1.7e308, 1], [1.7e308, 2]]), "too large for float64"),
     (lambda: PCA(ddof=4).fit(B), "ddof=4 needs at least 5 rows"),
@@ -72,7 +71,7 @@ VALUE_ERRORS = [
 ]
 TYPE_ERRORS = [
     (lambda: PCA().fit(None), "not NoneType"),
-    (lambda: PCA().fit(iter(B)), "array of real numbers"),
+    (lambda: PCA().fit(object()), "array of real numbers"),
     (lambda: PCA(True).fit(B), "n_components"),
     (lambda: PCA(whiten="no").fit(B), "whiten must be True or False"),
     (lambda: PCA(ddof="1").fit(B), "ddof must be a number"),

@@ -93,13 +93,6 @@ def test_solvers(solver, layout):
     assert_model(model, by_svd(rows, WEIGHTS, standardize=True))
 
 
-def test_gram_says_why_not_before_reading():
-    reads = []
-    with pytest.raises(ValueError, match='solver="gram" .* Dask'):
-        PCA(solver="gram").fit(counting(X, reads))
-    assert not reads
-
-
 def test_a_wide_table_needs_no_covariance_matrix(rng):
     rows = rng.standard_normal((12, 40_000))
     assert_model(PCA().fit(da.from_array(rows, (5, 15_000))), by_svd(rows))
@@ -152,7 +145,7 @@ def test_results_for_each_row_are_lazy(dtype, hide):
     ]
     results = [(call(array), call(rows)) for call in calls]
     assert not reads
-    model.components_[:] = 0
+    model.fit(np.eye(model.n_features_in_))
     for lazy, expected in results:
         assert (lazy.dtype, lazy.shape[1:]) == (dtype, expected.shape[1:])
         assert_allclose(lazy.compute(), expected, rtol=1e-5, atol=1e-5)

@@ -13,12 +13,12 @@ from fastpca._linalg.batched.native import covariance_stack, solve
 from fastpca._linalg.products.native import apply_basis, as_mean, basis_map
 from fastpca._model.mapping import apply_map
 from fastpca._runtime.errors import BadValueError
-from fastpca._runtime.native import as_array, check_ddof
+from fastpca._runtime.native import as_array, check_ddof, is_plain
 from fastpca._solvers.native import small_covariance
 from fastpca._solvers.problem import accumulate_rows
 from fastpca._sources import Source, as_source, as_table_or_source, names_of, unframed
 from fastpca._sources.dense import check_table_shape
-from fastpca._sources.targets import is_on_disk
+from fastpca._sources.targets import array_for, needs_blocks
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -47,7 +47,9 @@ def _of_source(source: Source, ddof: float, normalised: bool) -> np.ndarray:
 
 
 def _second_moments(X: Any, sample_weight: Any, ddof: float, normalised: bool) -> np.ndarray:
-    table = as_array(X, "X") if type(X) is ndarray else as_table_or_source(X, sample_weight)
+    # Here leading axes are a stack of tables, and not more rows.
+    is_stack = len(getattr(X, "shape", ())) > 2
+    table = as_array(X, "X") if is_stack else as_table_or_source(X, sample_weight)
     if not isinstance(table, np.ndarray):
         small = table.at_once(small_covariance, ddof, normalised)
         return _of_source(table, ddof, normalised) if small is None else small
@@ -108,7 +110,7 @@ def eigh(
     however its rows are scaled. A matrix that is not symmetric is refused, unless `UPLO` names the triangle to
     read. `invalid="nan"` gives NaN for an item that holds NaN or infinity, where the default raises.
     """
-    return solve(A if type(A) is ndarray else unframed(A, "A"), top, method, UPLO, invalid, True)
+    return solve(A if is_plain(A) else unframed(A, "A"), top, method, UPLO, invalid, True)
 
 
 def eigvalsh(
@@ -120,20 +122,23 @@ def eigvalsh(
     invalid: Literal["raise", "nan"] = "raise",
 ) -> np.ndarray:
     """The eigenvalues that `eigh` gives, without the eigenvectors."""
-    return solve(A if type(A) is ndarray else unframed(A, "A"), top, method, UPLO, invalid, False)
+    return solve(A if is_plain(A) else unframed(A, "A"), top, method, UPLO, invalid, False)
 
 
 def _apply(rows: Any, components: Any, mean: Any, out: Any, projects: bool) -> Any:
     names = None
-    if not (type(rows) is type(components) is ndarray and (mean is None or type(mean) is ndarray)):
-        names = names_of(components) or (names_of(rows) if projects else None)
+    if not (is_plain(rows) and type(components) is ndarray and (mean is None or type(mean) is ndarray)):
+        names = names_of(components, "components")
+        if names is None and projects and not (mean is None or is_plain(mean)):
+            names = names_of(rows)
         components, mean = unframed(components, "components"), unframed(mean, "mean", names)
-    elif out is None:
-        return apply_basis(rows, components, mean, None, projects)
-    if type(rows) is not ndarray:
         rows = as_table_or_source(rows, None, names if projects else None, "X" if projects else "Z")
-    if isinstance(rows, np.ndarray) and (out is None or not is_on_disk(out)):
-        return apply_basis(rows, components, mean, out, projects)
+    if isinstance(rows, np.ndarray):
+        if out is None:
+            return apply_basis(rows, components, mean, None, projects)
+        if not needs_blocks(array := array_for(out)):
+            apply_basis(rows, components, mean, array, projects)
+            return out
     components, mean = as_array(components, "components"), as_mean(mean)
     if components.ndim > 2 or (mean is not None and mean.ndim > 1):
         raise ValueError("a stack of components or means needs its rows, and any out, as arrays in memory")

@@ -30,6 +30,14 @@ def accumulate(
     return dense_moments(block, weights, diagonal, allow_single)
 
 
+def join_columns(parts: list[Accumulator]) -> Accumulator:
+    """The means and variances of a table, from those of its blocks of columns."""
+    joined = Accumulator.empty(sum(part.d for part in parts), True)
+    joined.weight, joined.product_error = parts[0].weight, max(part.product_error for part in parts)
+    joined.data[1:] = np.hstack([part.whole().data[1:].reshape(-1, part.d) for part in parts]).ravel()
+    return joined
+
+
 def centered(block: Block, centering: Centering) -> np.ndarray:
     """C, dense and in float64."""
     return products.centered_copy(np.asarray(block) if isinstance(block, SparseRows) else block, centering)

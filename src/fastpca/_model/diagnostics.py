@@ -20,8 +20,8 @@ from fastpca._linalg.orthonormal import polish
 from fastpca._linalg.products.native import multiply
 from fastpca._model.fitted import Fitted
 from fastpca._runtime.native import is_single
-from fastpca._sources import as_table_or_source
-from fastpca._sources.dense import ArraySource, check_table_shape
+from fastpca._sources import as_table_or_source, source_of
+from fastpca._sources.dense import check_table_shape
 
 Scorer = Callable[[blocks.Block], np.ndarray]
 
@@ -99,19 +99,20 @@ def _fill(scorer: Scorer, block: blocks.Block, out: np.ndarray) -> None:
 
 
 def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
-    """One number for each row of a table, or for a single row."""
+    """One number for each row of a table or of an array `(..., d)`, or for a single row."""
     fitted = fitted.principal or fitted
     table = as_table_or_source(X, None, fitted.names)
     if isinstance(table, np.ndarray):
         if table.ndim == 1:
             return score_rows(prepare, fitted, table[None])[0]
-        check_table_shape(table.shape)
+        if table.ndim != 2 or len(table) > _ROWS_AT_ONCE:
+            table = source_of(X, table)
+        else:
+            check_table_shape(table.shape)
     fitted.projection.check_width(table.shape[1])
     scorer = fitted.scorers.get(prepare) or fitted.scorers.setdefault(prepare, prepare(fitted))
     if isinstance(table, np.ndarray):
-        if len(table) <= _ROWS_AT_ONCE:
-            return scorer(table).astype(np.float32) if is_single(table) else scorer(table)
-        table = ArraySource(table)
+        return scorer(table).astype(np.float32) if is_single(table) else scorer(table)
     return table.map_rows(partial(_fill, scorer), (), None, 1 if table.fill == 1 else 2 + fitted.n_components)
 
 

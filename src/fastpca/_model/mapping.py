@@ -9,20 +9,26 @@ import numpy as np
 
 from fastpca._linalg import blocks
 from fastpca._linalg.products.native import Affine, check_out
-from fastpca._sources import Source, as_source
-from fastpca._sources.targets import is_on_disk
+from fastpca._sources import Source
+from fastpca._sources.dense import ArraySource
+from fastpca._sources.sliced import SlicedSource
+from fastpca._sources.targets import array_for, needs_blocks
 
 
 def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: bool = False) -> Any:
     """Project or reconstruct an array of any shape, or a source."""
+    if out is not None and (array := array_for(out)) is not out:
+        apply_map(affine, rows, array, progress)
+        return out
     if isinstance(rows, np.ndarray):
-        if rows.ndim != 2 or not (progress or is_on_disk(out)):
+        in_blocks = rows.ndim > 1 and out is not None and needs_blocks(out)
+        if not (in_blocks or (progress and rows.ndim == 2)):
             return affine.apply(rows, out)
-        rows = as_source(rows)
+        rows = ArraySource(rows) if rows.ndim == 2 else SlicedSource(rows, rows.dtype)
     rows.progress = progress
     if out is None and (result := rows.at_once(affine.apply)) is not None:
         return result
     affine.check_width(rows.shape[1])
-    if isinstance(out, np.ndarray):
+    if isinstance(out, np.ndarray) and not needs_blocks(out):
         check_out(out, out.shape, (affine.components, *(affine.centering or ())))
     return rows.map_rows(partial(blocks.apply, affine), (affine.outputs,), out)

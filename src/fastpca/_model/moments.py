@@ -59,7 +59,7 @@ class Moments:
             return self._stream.seen().mean_hi.copy()
 
     def update(self, X: Any, *, sample_weight: ArrayLike | None = None) -> Moments:
-        """Add a table of rows, or one row `(d,)`. Returns self. A bad batch raises and changes nothing."""
+        """Add rows `(..., d)`, one row, or an iterator of batches. Returns self. A bad batch changes nothing."""
         if sample_weight is not None or not self._stream.add_small(X):
             self._stream.add(X, sample_weight)
         return self

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from numpy import ndarray
 
 from fastpca._model import diagnostics
 from fastpca._model.fitted import Fitted
@@ -15,9 +14,10 @@ from fastpca._model.mapping import apply_map
 from fastpca._model.moments import Moments
 from fastpca._model.native import Result, new_fit, stream_after_fit
 from fastpca._model.stream import Stream
+from fastpca._runtime.native import is_plain
 from fastpca._solvers import covariance, select
 from fastpca._solvers.native import Settings, check_settings, small_solution, solve_precomputed
-from fastpca._sources import as_source, as_table_or_source
+from fastpca._sources import as_source, as_table_or_source, is_stream
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -103,9 +103,15 @@ class PCA:
         settings = check_settings(self)
         if sample_weight is None and not progress and (small := small_solution(X, settings)):
             return stream_after_fit(Stream, new_fit(Fitted, small, settings, None), small[0], len(X), False)
+        if not is_plain(X) and is_stream(X):
+            _one_pass_settings(self)
+            stream = Stream()
+            stream.add_batches(X, sample_weight, progress)
+            stream.fitted = self._solve(stream)
+            return stream
         source = as_source(X, sample_weight)
         source.progress = progress
-        small = None if type(X) is ndarray else source.at_once(small_solution, settings)
+        small = None if is_plain(X) else source.at_once(small_solution, settings)
         solution = small or select.solve(source, settings)
         fitted = new_fit(Fitted, solution, settings, source.names)
         if fitted.solver != "covariance":
@@ -113,8 +119,9 @@ class PCA:
         return stream_after_fit(Stream, fitted, solution[0], source.counted_rows(), source.weighted)
 
     def fit(self, X: Any, *, sample_weight: ArrayLike | None = None, progress: bool = False) -> Self:
-        """Find the components of a table: an array, sparse matrix, dataframe, on-disk array or Dask array.
+        """Find the components of a table: an array, tensor, sparse matrix, dataframe, on-disk array or Dask array.
 
+        The leading axes of an array `(..., d)` are its rows. An iterator of tables is read once, as by `partial_fit`.
         `sample_weight` counts rows, and `progress` shows a bar for each pass over them.
         """
         self._stream = self._fit(X, sample_weight, progress)
@@ -176,9 +183,9 @@ class PCA:
         return self
 
     def transform(self, X: Any, *, out: Any = None, progress: bool = False) -> np.ndarray:
-        """The scores of a table, a stack of tables or one row. `out` may be a memory map or an on-disk array."""
+        """The scores of a table, a stack of tables or one row. `out` may be an array, tensor or on-disk array."""
         fitted = self._stream.fitted or self._fitted()
-        if type(X) is ndarray and out is None and not progress:
+        if is_plain(X) and out is None and not progress:
             return fitted.projection.apply(X)
         return _transform(fitted, X, out, progress)
 
@@ -186,6 +193,10 @@ class PCA:
         self, X: Any, *, sample_weight: ArrayLike | None = None, out: Any = None, progress: bool = False
     ) -> np.ndarray:
         """`fit`, then `transform`."""
+        if not is_plain(X) and is_stream(X):
+            raise TypeError(
+                "fit_transform reads X twice, which an iterator may not allow; fit, then transform each batch"
+            )
         stream = self._fit(X, sample_weight, progress)
         scores = _transform(self._fitted(stream), X, out, progress)
         self._stream = stream
@@ -194,7 +205,7 @@ class PCA:
     def inverse_transform(self, Z: Any, *, out: Any = None) -> np.ndarray:
         """The rows, in the original units, that have these scores."""
         fitted = self._stream.fitted or self._fitted()
-        if type(Z) is ndarray and out is None:
+        if is_plain(Z) and out is None:
             return fitted.reconstruction.apply(Z)
         return apply_map(fitted.reconstruction, as_table_or_source(Z, name="Z"), out)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,12 @@ from fastpca._linalg.moments.native import Accumulator, Scaling, unbiased_expone
 from fastpca._model.fitted import Fitted
 from fastpca._model.native import AtomicStream
 from fastpca._runtime.errors import check_weights
+from fastpca._runtime.native import is_plain
 from fastpca._solvers import covariance
 from fastpca._solvers.native import Settings
 from fastpca._solvers.problem import EPS, accumulate_rows
-from fastpca._sources import Source, as_table_or_source, names_of
-from fastpca._sources.base import row_weights
-from fastpca._sources.dense import ArraySource
+from fastpca._sources import Source, as_table_or_source, is_stream, names_of, source_of
+from fastpca._sources.stream import for_each_batch
 
 _FAINTEST = 1e-300  # weight of a decayed row; at zero, a NaN in it would go unnoticed
 
@@ -48,18 +49,48 @@ class Stream(AtomicStream, MomentsState):
         return Stream.of, (self._copied_fields(),)
 
     def add(self, X: Any, sample_weight: Any) -> None:
-        """A table of rows, or one row."""
+        """A table of rows, one row, or an iterator of these."""
+        if not is_plain(X) and is_stream(X):
+            self.add_batches(X, sample_weight)
+        elif (table := self._open(X, sample_weight)) is not None:
+            self._add_table(table)
+
+    def add_batches(self, batches: Iterable[Any], sample_weight: Any, progress: bool = False) -> None:
+        """They are summed apart, so that a bad one leaves out them all."""
+        part, rows = Stream.of({"halflife": self.halflife, "names": self.names}), 0
+
+        def add(batch: Any, weights: Any) -> None:
+            nonlocal rows
+            if (weights is not None or not part.add_small(batch)) and (table := part._open(batch, weights)):
+                self._check_width(table)
+                part._add_table(table)
+                rows += table.shape[0]
+
+        for_each_batch(batches, sample_weight, add, progress)
+        if part.accumulator is not None or self.accumulator is not None:
+            batch = part.accumulator or Accumulator.empty(self.seen().d)
+            halflives = 0 if self.halflife is None else rows / self.halflife
+            fields = part.names, part.single, part.weighted, part.rows, part.count, part.squared_weights
+            self.absorb(batch.whole(), *fields, halflives)
+
+    def _open(self, X: Any, sample_weight: Any) -> Source | None:
+        """None for an empty list."""
         table = as_table_or_source(X, sample_weight, self.names)
         if isinstance(table, np.ndarray):
             if table.shape == (0,):
-                return
-            table = ArraySource(table[None] if table.ndim == 1 else table)
-            if type(X) is not np.ndarray:
-                table.names = self.names or names_of(X)  # of a pandas row
-            if sample_weight is not None:
-                table.weights = row_weights(sample_weight, table.shape[0])
+                return None
+            is_row = table.ndim == 1
+            table = source_of(X, table[None] if is_row else table, sample_weight)
+            if is_row and not is_plain(X):
+                table.names = self.names or names_of(X)
+        self._check_width(table)
+        return table
+
+    def _check_width(self, table: Source) -> None:
         if self.accumulator is not None and table.shape[1] != self.accumulator.d:
             raise ValueError(f"X has {table.shape[1]} columns, but the rows so far have {self.accumulator.d}")
+
+    def _add_table(self, table: Source) -> None:
         if self.halflife is None:
             batch = accumulate_rows(table)  # first, because a Dask array's rows are counted on the way
             self.absorb(batch, table.names, table.single, table.weighted, table.counted_rows(), batch.weight)

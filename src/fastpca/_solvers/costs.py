@@ -42,8 +42,6 @@ def covariance(source: Source, count: int) -> float:
 
 def gram(source: Source, count: int) -> float:
     n, d = source.shape
-    if source.remote:
-        return inf
     # Beyond the products, one pass finds the means and one the axes.
     each = 26 + 0.1 * count if source.fill < 1 else 0.8 + 0.016 * count + 2 * _SLOW_READ * source.copies
     passes = n * d * source.fill * each + d * (22 + 8 * count)

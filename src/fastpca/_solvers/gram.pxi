@@ -7,6 +7,8 @@
 #
 # It is compiled because, on a few rows, its steps in Python would cost several times its arithmetic.
 
+from functools import partial
+
 import numpy as np
 
 from fastpca._linalg import blocks
@@ -39,13 +41,44 @@ cdef enum:
 cdef double SINGLE_RANGE = 1e12  # of spreads and means that float32 products can take
 
 
+cdef tuple _rotated(list chain, block, centering):
+    for rotation in chain:
+        block, centering = blocks.combine_rows(block, centering, rotation), (None, None, None)
+    return block, centering
+
+
+cpdef tuple _gram_of_columns(list chain, bint single, block, centering):
+    block, centering = _rotated(chain, block, centering)
+    block_squares = np.zeros(block.shape[0]) if single else None
+    return blocks.gram(block, centering, block_squares), block_squares
+
+
+def _add_grams(tuple first, tuple second):
+    for total, part in zip(first, second):
+        if total is not None:
+            total += part
+    return first
+
+
+cpdef _combine_into(list chain, bint single, cnp.ndarray mix, block, centering, cnp.ndarray out):
+    block, centering = _rotated(chain, block, centering)
+    if single or cnp.PyArray_TYPE(out) == cnp.NPY_DOUBLE:
+        blocks.combine_rows(block, centering, mix, out)
+        return
+    step = max(DOUBLE_ELEMENTS // max(len(mix), 1), 256)
+    for start in range(0, block.shape[1], step):
+        part = slice(start, start + step)
+        out[:, part] = blocks.combine_rows(block[:, part], take_centering(centering, part), mix)
+
+
 cdef class _Rows:
     """The centred rows, each times sqrt(weight / divisor), then rotated."""
 
     cdef object source, widths
     cdef Scaling scaling
     cdef cnp.ndarray roots
-    cdef list chain, only_block
+    cdef list chain
+    cdef object only_block
     cdef Py_ssize_t n, d
     cdef double noise, most_noise, zero, single_error
     cdef bint single
@@ -60,7 +93,7 @@ cdef class _Rows:
             for i in range(self.n):
                 doubles(self.roots)[i] = sqrt(1 / scaling.units.divisor)
             if source.table is not None and source.is_one_block(0):
-                self.only_block = [(slice(None), source.table, scaling.centering)]
+                self.only_block = source.table
         else:
             self.roots = np.sqrt(weights[weights != 0].astype(np.float64) / scaling.units.divisor)
             self.n = len(self.roots)
@@ -76,19 +109,8 @@ cdef class _Rows:
     cdef double product_error(self) noexcept:
         return self.single_error if self.single else ALIKE_ROWS * self.scaling.accumulator.product_error
 
-    cdef column_blocks(self):
-        return self.only_block if self.only_block and not self.chain else self.rotated_blocks()
-
-    def rotated_blocks(self):
-        whole = self.scaling.centering
-        for columns, block in self.source.column_blocks(copy=bool(self.chain)):
-            centering = whole if columns.stop - columns.start == self.d else take_centering(whole, columns)
-            for rotation in self.chain:
-                block, centering = blocks.combine_rows(block, centering, rotation), (None, None, None)
-            yield columns, block, centering
-
     cdef cnp.ndarray weighted(self, cnp.ndarray combinations, Py_ssize_t count, const double* values):
-        """The first of these combinations, as combinations of what `column_blocks` gives; over the roots of any `values`."""
+        """The first `count` combinations, as ones of the rotated rows, each over the root of any `values`."""
         cdef cnp.ndarray result = new_matrix(count, self.n)
         cdef const double* roots = NULL if self.chain else doubles(self.roots)
         cdef Py_ssize_t i, j
@@ -100,25 +122,23 @@ cdef class _Rows:
         return result
 
     cdef cnp.ndarray gram(self):
-        matrix, block_squares = None, np.zeros(self.n) if self.single else None
-        for _, block, centering in self.column_blocks():
-            if matrix is None:
-                matrix = blocks.gram(block, centering, block_squares)
-            else:
-                matrix += blocks.gram(block, centering, block_squares)
+        centering = self.scaling.centering
+        if self.only_block is not None:
+            matrix, block_squares = _gram_of_columns(self.chain, self.single, self.only_block, centering)
+        else:
+            task = partial(_gram_of_columns, self.chain, self.single)
+            matrix, block_squares = self.source.reduce_columns(task, _add_grams, centering, bool(self.chain))
         if self.single:
             self.single_error = max(single_product_error(self.d), errors_by_column(matrix.diagonal(), block_squares).max())
         return finish_gram(matrix, None if self.chain else self.roots)
 
     cdef combine(self, cnp.ndarray mix, cnp.ndarray out):
-        step = max(DOUBLE_ELEMENTS // max(len(mix), 1), 256)
-        for columns, block, centering in self.column_blocks():
-            if self.single or cnp.PyArray_TYPE(out) == cnp.NPY_DOUBLE:
-                blocks.combine_rows(block, centering, mix, out[:, columns])
-                continue
-            for start in range(0, block.shape[1], step):
-                part = slice(start, start + step)
-                out[:, columns][:, part] = blocks.combine_rows(block[:, part], take_centering(centering, part), mix)
+        centering = self.scaling.centering
+        if self.only_block is not None:
+            _combine_into(self.chain, self.single, mix, self.only_block, centering, out)
+        else:
+            task = partial(_combine_into, self.chain, self.single, mix)
+            self.source.map_columns(task, out, centering, bool(self.chain))
 
     cdef bint resolve(self, cnp.ndarray gram, tuple pairs, Py_ssize_t count) except -1:
         """Whether each of the first `count` eigenpairs of their Gram matrix meets the promise or is zero."""

@@ -43,17 +43,13 @@ def solve(source: Source, settings: Settings) -> Solution:
     (n, d), route, wanted = source.shape, settings.solver, settings.n_components
     if route == "covariance" or (route == "auto" and (d <= _ALWAYS_COVARIANCE or d <= min(n, _SHORT_SIDE))):
         return covariance.solve(source, settings)
-    if route == "auto" and n <= _SHORT_SIDE and not source.remote:
+    if route == "auto" and n <= _SHORT_SIDE:
         return solve_by_gram(source, settings, scale_rows(source, settings, True))
 
     count = min(wanted if type(wanted) is int else d, n, d)
     cost, exact = min((costs.covariance(source, count), "covariance"), (costs.gram(source, count), "gram"))
     if route == "auto":
         route = "krylov" if _krylov_is_quicker(source, wanted, cost) else exact
-        if route == "covariance" and source.remote and 2 * n < d:
-            route = "svd"  # it gathers the rows, which are smaller than one covariance matrix
-    if route == "gram" and source.remote:
-        raise ValueError('solver="gram" needs every pair of rows in one place; for a Dask array use another solver')
     if route == "covariance":
         return covariance.solve(source, settings)
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastpca._linalg.blocks import Block
+from fastpca._linalg.sparse.rows import Centering, take_centering
+from fastpca._runtime.bfloat16 import widen_bfloat16
 from fastpca._runtime.errors import BadValueError
 from fastpca._runtime.native import Columns, as_array
+from fastpca._sources.leading import LeadingAxes
+from fastpca._sources.names import Names
 from fastpca._sources.targets import writable
 
 T = TypeVar("T")
@@ -23,7 +28,7 @@ _BLOCK_PRODUCTS = 1 << 34  # multiply-adds in a block that is only a view: well 
 
 def row_weights(sample_weight: Any, n: int) -> np.ndarray:
     """Checks the shape. The kernels check the values as they read them."""
-    weights = as_array(sample_weight, "sample_weight")
+    weights = widen_bfloat16(as_array(sample_weight, "sample_weight"))
     if weights.ndim == 0:
         return np.broadcast_to(weights, n)
     if weights.shape != (n,):
@@ -42,10 +47,13 @@ class Source:
     single: bool  # results are float32
     table: np.ndarray | Columns | None = None  # all the rows, if they are in memory as they are read
     weights: np.ndarray | None = None
-    names: tuple[Any, ...] | None = None
-    fill = 1.0  # the share of entries that is stored
+    names: Names | None = None
+    leading: LeadingAxes | None = None  # of an array `(..., d)`, which are read as one
+    gaps = False  # masked cells are read as NaN, where they would be an error
+    fill = 1.0  # the fraction of entries that is stored
     copies = True  # `read` allocates its result
     remote = False  # blocks are far away, so only sums of them should travel
+    by_columns = False  # it is stored in chunks of columns, which are quicker to read than rows
     progress = False
 
     def read(self, rows: slice, columns: slice) -> Block:
@@ -54,6 +62,11 @@ class Source:
     def memory(self) -> tuple[Any, ...]:
         """The arrays that `read` looks into, which an `out` must not overlap."""
         return ()
+
+    def set_weights(self, sample_weight: Any) -> None:
+        if self.leading is not None:
+            sample_weight = self.leading.flatten(as_array(sample_weight, "sample_weight"))
+        self.weights = row_weights(sample_weight, self.shape[0])
 
     @property
     def weighted(self) -> bool:
@@ -65,19 +78,25 @@ class Source:
 
     def is_one_block(self, width: int) -> bool:
         """Whether the table, and a result of this width, are too small to be worth planning blocks for."""
-        return self.shape[0] * max(self.shape[1], width) <= ONE_BLOCK
+        return self.shape[0] * max(self.shape[1] * self.fill, width) <= ONE_BLOCK
 
     def block_rows(self, width: int, held: int) -> int:
         """Rows in a block, for a task that does `width` products with each entry and keeps `held` numbers a row."""
-        d = self.shape[1]
-        stored = max(int(d * self.fill), 1)
+        stored = max(int(self.shape[1] * self.fill), 1)
+        if self.fill < 1:
+            # A sparse product costs about as much as 16 dense ones, and a scatter has only the stored entries' pairs.
+            width = 16 * min(width, max(stored, 16))
         rows = max(_BLOCK_PRODUCTS // (stored * (width + 16)), min(256 * width, (1 << 28) // stored))
-        held = max(held, d if self.copies else 0)
+        held = max(held, stored if self.copies else 0)
         return max(min(rows, max(COPIED_ELEMENTS // held, min(width, 1024))) if held else rows, 1)
 
+    def slices(self, axis: int, step: int) -> Iterator[slice]:
+        """All the rows or columns, at most `step` at a time. There is always at least one slice."""
+        size = self.shape[axis]
+        return (slice(start, min(start + step, size)) for start in range(0, max(size, 1), step))
+
     def row_ranges(self, step: int) -> Iterator[slice]:
-        n = self.shape[0]
-        ranges = (slice(start, min(start + step, n)) for start in range(0, max(n, 1), step))
+        n, ranges = self.shape[0], self.slices(0, step)
         if not self.progress:
             yield from ranges
             return
@@ -91,6 +110,8 @@ class Source:
     def _locate(self, error: BadValueError, first_row: int) -> None:
         if error.args[0] in ("X", "Z", "sample_weight"):
             error.locate(first_row, self.names)
+            if self.leading is not None:
+                self.leading.locate(error)
 
     def on_rows(self, rows: slice, task: Callable[[Block, Any], T], argument: Any) -> T:
         """Run a task on one block, and place any bad value it reports in the whole table."""
@@ -145,24 +166,58 @@ class Source:
         self, task: Callable[[Block, np.ndarray], Any], shape: tuple[int, ...], out: Any = None, held: int = 0
     ) -> Any:
         """Fill `out`, of one result of this `shape` for each row, by `task(block, its part of out)`."""
-        n, width = self.shape[0], prod(shape)
-        if out is None and not self.progress and self.is_one_block(width):
+        n, width, given = self.shape[0], prod(shape), out is not None
+        if not given and not self.progress and self.is_one_block(width):
             out = np.empty((n, *shape), np.float32 if self.single else np.float64)
             self.on_rows(slice(0, n), task, out)
-            return out
-        out, write = writable(out, (n, *shape), self.single, self.memory)
-        for rows in self.row_ranges(self.block_rows(width, held if isinstance(out, np.ndarray) else width + held)):
-            self.on_rows(rows, lambda block, rows: write(rows, lambda part: task(block, part)), rows)
-        return out
+        else:
+            leading = self.leading.shape if given and self.leading is not None else (n,)
+            out, write, direct = writable(out, leading, shape, self.single, self.memory)
+            for rows in self.row_ranges(self.block_rows(width, held if direct else width + held)):
+                self.on_rows(rows, lambda block, rows: write(rows, lambda part: task(block, part)), rows)
+        return out if given or self.leading is None else self.leading.restore(out)
 
-    def column_blocks(self, copy: bool) -> Iterator[tuple[slice, Block]]:
-        """The counted rows, some columns at a time. With `copy`, few enough for the caller to copy them."""
-        n, d = self.shape
-        counted = self.weights != 0 if self.weights is not None and not self.weights.all() else None
-        step = max(_BLOCK_PRODUCTS // int(n * (n + 16) * self.fill**2 + 1), 16 * n)
-        if copy or self.copies or counted is not None:
+    def _on_columns(self, task: Callable[[slice, Block], T], copy: bool, drop_unweighted: bool) -> Iterator[T]:
+        n = self.shape[0]
+        counted = self.weights != 0 if drop_unweighted and self.weights is not None and not self.weights.all() else None
+        if copy or self.copies or counted is not None or (self.table is None and self.fill == 1):
             step = max(COPIED_ELEMENTS // n, min(n, 1024))
-        for start in range(0, d, step):
-            columns = slice(start, min(start + step, d))
-            block = self.read(slice(0, n), columns)
-            yield columns, block if counted is None else take_rows(block, counted)
+        else:
+            step = max(_BLOCK_PRODUCTS // int(n * (n + 16) * self.fill**2 + 1), 16 * n)
+        for columns in self.slices(1, step):
+            try:
+                block = self.read(slice(0, n), columns)
+                yield task(columns, block if counted is None else take_rows(block, counted))
+            except BadValueError as error:
+                error.locate(0, range(columns.start, columns.stop))
+                self._locate(error, 0)
+                raise
+
+    def reduce_columns(
+        self,
+        task: Callable[[Block, Centering], T],
+        combine: Callable[[T, T], T],
+        centering: Centering,
+        copy: bool = False,
+        drop_unweighted: bool = True,
+    ) -> T:
+        """`task(some columns, their part of centering)` over all columns, combined in order.
+
+        With `copy`, a block is small enough for the task to copy it.
+        """
+
+        def run(columns: slice, block: Block) -> T:
+            return task(block, take_centering(centering, columns))
+
+        return reduce(combine, self._on_columns(run, copy, drop_unweighted))
+
+    def map_columns(
+        self, task: Callable[[Block, Centering, np.ndarray], Any], out: np.ndarray, centering: Centering, copy: bool
+    ) -> None:
+        """Fill `out` by `task(some columns of the counted rows, their part of centering, their part of out)`."""
+
+        def run(columns: slice, block: Block) -> None:
+            task(block, take_centering(centering, columns), out[:, columns])
+
+        for _ in self._on_columns(run, copy, True):
+            pass

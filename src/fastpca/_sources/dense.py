@@ -1,14 +1,17 @@
-"""Rows from an array in memory, a memory map, or a sliceable array on disk."""
+"""Rows from an array in memory or a memory map, read in place."""
 
 from __future__ import annotations
 
+from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from fastpca._linalg.blocks import Block
-from fastpca._runtime.native import as_array, is_single
+from fastpca._runtime.native import is_single
 from fastpca._sources.base import Source
+from fastpca._sources.leading import LeadingAxes
 
 
 def check_table_shape(shape: tuple[int, ...], name: str = "X") -> None:
@@ -36,37 +39,14 @@ class ArraySource(Source):
         return (self.array,)
 
 
-class MaskedSource(ArraySource):
-    """Masked cells are read as NaN, so they are errors except in rows of weight zero."""
-
-    copies = True
-
-    def __init__(self, masked: np.ma.MaskedArray) -> None:
-        super().__init__(as_array(masked.data, "X"))
-        self.mask, self.table = np.ma.getmaskarray(masked), None
-
-    def read(self, rows: slice, columns: slice) -> Block:
-        block, mask = self.array[rows, columns], self.mask[rows, columns]
-        if self.weights is not None:
-            mask = mask & (self.weights[rows] != 0)[:, None]
-        return as_array(np.ma.array(block, mask=mask), "X")
-
-
-class DiskSource(Source):
-    def __init__(self, array: Any) -> None:
-        check_table_shape(tuple(array.shape))
-        self.array = array
-        self.shape = (int(array.shape[0]), int(array.shape[1]))
-        self.single = is_single(as_array(np.empty(0, array.dtype), "X"))
-
-    def read(self, rows: slice, columns: slice) -> Block:
-        return as_array(self.array[rows, columns], "X")
-
-    def memory(self) -> tuple[Any, ...]:
-        return (self.array,)
-
-    def block_rows(self, width: int, held: int) -> int:
-        """Whole chunks where they are not far larger, so that none is read and unpacked twice."""
-        rows, chunk = super().block_rows(width, held), (self.array.chunks or (1,))[0]
-        regular = isinstance(chunk, int)  # xarray lists the size of each chunk
-        return max(rows // chunk, 1) * chunk if regular and chunk <= 4 * rows else rows
+def array_source(array: np.ndarray) -> ArraySource | None:
+    """Of an array `(..., d)`, if its rows are evenly spaced in some order of its leading axes."""
+    if array.ndim < 3:
+        return ArraySource(array)
+    order = sorted(range(array.ndim - 1), key=lambda axis: -abs(array.strides[axis]))
+    spaced = [axis for axis in order if array.shape[axis] > 1]
+    if any(array.strides[outer] != array.strides[inner] * array.shape[inner] for outer, inner in pairwise(spaced)):
+        return None
+    source = ArraySource(array.transpose(*order, -1).reshape(prod(array.shape[:-1]), array.shape[-1]))
+    source.leading = LeadingAxes(array.shape[:-1], tuple(order))
+    return source

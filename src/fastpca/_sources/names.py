@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from math import isnan
 from typing import Any
 
+Names = tuple[Any, ...]
+
+MANY_NAMES = 32  # more are quicker to recognise than to list and compare again
+REMEMBERED = 8  # sets of names
 _LISTED = 10
 
-
-def _pandas_names(frame: Any) -> list[Any]:
-    labels = frame.columns
-    values = labels.values
-    if type(values).__name__ == "ArrowStringArray":  # the default for text, which pandas is slow to list
-        names: list[Any] = values.__arrow_array__().to_pylist()
-        if None not in names:
-            return names
-    return labels.tolist()
-
-
-def column_names(frame: Any, library: str) -> tuple[Any, ...]:
-    """Those of pandas may be anything hashable, such as a MultiIndex's tuples."""
-    if library == "pandas":
-        return tuple(_pandas_names(frame))
-    return tuple(frame.columns if library == "polars" else frame.schema.names)
+_orders: deque[tuple[Names, Names, list[int] | None]] = deque(maxlen=REMEMBERED)
 
 
 def _listed(names: list[Any]) -> str:
@@ -55,3 +44,18 @@ def positions_of(wanted: Sequence[Any], present: Sequence[Any], name: str = "X")
             f"names are repeated: {_listed(repeated)}"
         )
     return [places[label] for label in wanted]
+
+
+def order_of(wanted: Names, present: Names, name: str) -> list[int] | None:
+    """As `positions_of`, but None if no column has to move. It is immediate for the same two tuples as lately."""
+    if wanted is present:
+        return None
+    many = len(wanted) > MANY_NAMES
+    if many:
+        for earlier_wanted, earlier_present, order in tuple(_orders):
+            if earlier_wanted is wanted and earlier_present is present:
+                return order
+    order = None if wanted == present else positions_of(wanted, present, name)
+    if many:
+        _orders.appendleft((wanted, present, order))
+    return order

@@ -1,7 +1,8 @@
-"""Rows from a SciPy sparse matrix. Its index arrays are checked first, because SciPy's own code trusts them."""
+"""Rows from a sparse matrix or tensor. Its index arrays are checked first, because SciPy's own code trusts them."""
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,44 @@ import numpy as np
 from fastpca._linalg.blocks import Block
 from fastpca._linalg.sparse import native as entries
 from fastpca._linalg.sparse.rows import SparseRows
-from fastpca._sources.base import ALL, ONE_BLOCK, Source
+from fastpca._runtime.bfloat16 import widen_bfloat16
+from fastpca._runtime.native import as_array
+from fastpca._runtime.tensors import check_device, is_sparse_tensor
+from fastpca._sources.base import ALL, Source
 from fastpca._sources.dense import check_table_shape
 
 _TINY = 1 << 13  # elements; the dense kernels finish these in the time that sparse ones take to start
 _FEW_ROWS = 4  # as an array these take no more room than their moments
 
 
+def is_sparse(value: Any) -> bool:
+    return hasattr(type(value), "tocsr") or is_sparse_tensor(value)
+
+
+def _tensor_entries(tensor: Any, name: str) -> SimpleNamespace:
+    """The arrays of a sparse tensor, under SciPy's names."""
+    check_device(tensor, name)
+    tensor, form = tensor.detach(), str(tensor.layout).rpartition("_")[2]
+    if tensor.dense_dim():
+        raise TypeError(f"{name} is a sparse tensor with dense dimensions; pass {name}.to_dense()")
+    if form == "csr":
+        places = {"indptr": tensor.crow_indices(), "indices": tensor.col_indices()}
+    elif form == "csc":
+        places = {"indptr": tensor.ccol_indices(), "indices": tensor.row_indices()}
+    else:
+        tensor, form = tensor.to_sparse_coo().coalesce(), "coo"
+        columns = tensor.indices()[-1]
+        places = {"row": tensor.indices()[0] if tensor.ndim == 2 else columns * 0, "col": columns}
+    arrays = {field: as_array(indices, name) for field, indices in places.items()}
+    return SimpleNamespace(format=form, data=widen_bfloat16(as_array(tensor.values(), name)), **arrays)
+
+
 def canonical_rows(matrix: Any, shape: tuple[int, int], name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Offsets, indices and values, with sorted and distinct indices. They are the input's own if it has such."""
+    if is_sparse_tensor(matrix):
+        matrix = _tensor_entries(matrix, name)
+    elif hasattr(matrix, "tocsr") and not hasattr(matrix, "todia"):
+        matrix = matrix.tocsr()  # from another library than SciPy
     (n, d), form = shape, matrix.format
     if form == "csr":
         rows = entries.checked_compressed(matrix.indptr, matrix.indices, matrix.data, n, d, name)
@@ -44,7 +74,7 @@ def canonical_rows(matrix: Any, shape: tuple[int, int], name: str) -> tuple[np.n
 
 def read_sparse(matrix: Any, name: str) -> np.ndarray | Source:
     """A source, or an array for one row or a tiny table."""
-    shape = matrix.shape
+    shape = tuple(matrix.shape)
     if len(shape) == 1:
         return entries.to_dense(*canonical_rows(matrix, (1, shape[0]), name), shape[0])[0]
     if len(shape) != 2:
@@ -70,13 +100,6 @@ class SparseSource(Source):
         n, d = self.shape
         block = self.rows if rows.start == 0 and rows.stop == n else self.rows[rows]
         return block if columns is ALL or columns.indices(d)[:2] == (0, d) else block[:, columns]
-
-    def is_one_block(self, width: int) -> bool:
-        return max(self.rows.count, self.shape[0] * width) <= ONE_BLOCK
-
-    def block_rows(self, width: int, held: int) -> int:
-        # A sparse product costs about as much as 16 dense ones, and a scatter has only the stored entries' pairs.
-        return super().block_rows(16 * min(width, max(int(self.fill * self.shape[1]), 16)), held)
 
     def memory(self) -> tuple[Any, ...]:
         return (self.rows.values,)

@@ -1,1 +1,1 @@
-"""Rows from pandas, Polars and PyArrow tables."""
+"""Rows from dataframes, columns of vectors and arrays of records."""
