@@ -6,16 +6,18 @@ import pytest
 
 from fastpca._runtime import native as dispatch
 
-KERNEL_TESTS = Path(__file__).with_name("test_kernels.py")
-BUILDS = {name.removesuffix("+dot") for name in dispatch.available}
+HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("name", sorted(BUILDS - {dispatch.instruction_set.removesuffix("+dot")}))
+@pytest.mark.parametrize("name", [name for name in dispatch.available if name != dispatch.instruction_set])
 def test_kernels_of_another_instruction_set(name, run_python):
+    files = ["test_exact_integers.py"]
+    if not name.endswith("+dot") and name + "+dot" != dispatch.instruction_set:  # "+dot" changes only integer tiles
+        files += ["test_kernels.py", "test_element_types.py"]
     code = f"""
         import sys, fastpca, pytest
         fastpca.show_config()
-        sys.exit(pytest.main([{str(KERNEL_TESTS)!r}, "-q", "-x", "-p", "no:cacheprovider"]))
+        sys.exit(pytest.main([*{[str(HERE / file) for file in files]!r}, "-q", "-x", "-p", "no:cacheprovider"]))
     """
     assert f"kernels: {name} " in run_python(code, FASTPCA_ISA=name, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
 

@@ -1,3 +1,4 @@
 """The float32 kernels, built once for each instruction set."""
 
 include "both_precisions.pxi"
+include "integer/_all.pxi"

@@ -6,7 +6,8 @@ cdef enum:
     NARROW = 2 + (LANES > 2) + (LANES > 4)  # a table of no more columns is read one column at a time
     NARROW_GATHERED = 10  # likewise, if its rows would have to be gathered one by one
     ROW_GROUP = 16  # rows read side by side, a strip at a time
-    STAGE = 4 * STRIP * 4  # length of the lines held on the stack while they are transposed
+    STAGE_VECTORS = 16 * 12  # held on the stack while they are transposed; a caller's thread may have little of it
+    STAGE = STAGE_VECTORS  # the longest line among them
 
 # Evenly spaced lines of the source. Their elements are columns if `along_row`, else rows of one column.
 cdef struct Lines:
@@ -259,14 +260,14 @@ cdef void pack(const Table* table, Span rows, Span cols, ShiftScale shift_scale,
         transpose_lines(&lines, &shift_scale, panel)
         return
 
-    cdef vec stage[STAGE]
+    cdef vec stage[STAGE_VECTORS]
     cdef Span across = rows if by_rows else cols, along = cols if by_rows else rows
     cdef Py_ssize_t i_block, i, j_block, j, step = round_up(min(along.count, <Py_ssize_t>STAGE), LANES)
-    cdef Py_ssize_t height = STAGE * LANES // max(step, 1)
+    cdef Py_ssize_t height = STAGE_VECTORS * LANES // max(step, 1)
     height = height // STRIP * STRIP if height >= STRIP else LANES
     cdef Panel target = panel, staged = plain_panel(<real*>stage, step, not by_rows)
     cdef Span group, run
-    lines.data, lines.end, lines.line_stride = <char*>stage, <char*>(stage + STAGE), step * sizeof(real)
+    lines.data, lines.end, lines.line_stride = <char*>stage, <char*>(stage + STAGE_VECTORS), step * sizeof(real)
     for i_block in range(ceil_div(across.count, height)):
         i = i_block * height
         group = span(across.start + i, min(height, across.count - i))

@@ -152,7 +152,7 @@ cdef bint _weights_suit_single(cnp.ndarray weights) except -1:
 
 cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=False, bint allow_single=False):
     """The moments of an array or `Columns`. With `allow_single`, float32 data may be multiplied in float32."""
-    cdef Accumulator accumulator = None
+    cdef Accumulator accumulator = exact_moments(block) if weights is None and not diagonal else None
     if allow_single and is_single(block):
         n, d = block.shape
         if scatter_nanoseconds(n, d, diagonal) > SINGLE_NS and _weights_suit_single(weights):
@@ -202,3 +202,6 @@ def finish_gram(cnp.ndarray matrix, cnp.ndarray roots):
                     entries[i * n + j] *= factors[i] * factors[j]
                 entries[j * n + i] = entries[i * n + j]
     return matrix
+
+
+include "exact.pxi"
