@@ -13,8 +13,8 @@ import numpy as np
 
 from fastpca._linalg import blocks
 from fastpca._linalg.eigen.native import jacobi_eigenpairs
-from fastpca._linalg.moments.native import finish_gram
-from fastpca._linalg.sparse.rows import take_centering
+from fastpca._linalg.moments.native import exact_gram, finish_gram
+from fastpca._linalg.sparse.rows import SparseRows, take_centering
 from fastpca._accuracy.native import Widths
 from fastpca._linalg import orthonormal
 from fastpca._solvers import svd
@@ -47,7 +47,13 @@ cdef tuple _rotated(list chain, block, centering):
     return block, centering
 
 
-cpdef tuple _gram_of_columns(list chain, bint single, block, centering):
+cpdef tuple _gram_of_columns(list chain, bint single, bint plain, block, centering):
+    """`plain` says that any means are the block's own, and that all columns that vary have one scale."""
+    if plain and not chain and not isinstance(block, SparseRows):
+        matrix = exact_gram(block, centering[0] is not None)
+        if matrix is not None:
+            matrix *= centering[2].max() ** 2
+            return matrix, None
     block, centering = _rotated(chain, block, centering)
     block_squares = np.zeros(block.shape[0]) if single else None
     return blocks.gram(block, centering, block_squares), block_squares
@@ -123,10 +129,11 @@ cdef class _Rows:
 
     cdef cnp.ndarray gram(self):
         centering = self.scaling.centering
+        plain = not (self.scaling.single or self.scaling.units.standardize or self.source.weighted)
         if self.only_block is not None:
-            matrix, block_squares = _gram_of_columns(self.chain, self.single, self.only_block, centering)
+            matrix, block_squares = _gram_of_columns(self.chain, self.single, plain, self.only_block, centering)
         else:
-            task = partial(_gram_of_columns, self.chain, self.single)
+            task = partial(_gram_of_columns, self.chain, self.single, plain)
             matrix, block_squares = self.source.reduce_columns(task, _add_grams, centering, bool(self.chain))
         if self.single:
             self.single_error = max(single_product_error(self.d), errors_by_column(matrix.diagonal(), block_squares).max())

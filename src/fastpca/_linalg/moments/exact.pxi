@@ -1,7 +1,5 @@
 # Runs the exact kernels for tables of 8-bit and 16-bit integers, in the same tasks as the float kernels.
 
-import numpy as np
-
 from fastpca._kernels.abi.base cimport Span, Table, kind_size
 from fastpca._kernels.abi.integer cimport ExactJob, ExactProducts, FinishJob, IntegerKernels, most_exact_terms
 from fastpca._runtime.native cimport call, doubles, kernel_table, new_array, new_matrix, parallel_for, run, table_of
@@ -87,8 +85,9 @@ def exact_gram(block, bint center):
         return None
     cdef Py_ssize_t n = plan.products.order, d = plan.products.terms
     if d > most_exact_terms(plan.products.kind, n):
-        return np.triu(exact_gram(block[:, : d // 2], center)) + np.triu(exact_gram(block[:, d // 2 :], center))
-    cdef cnp.ndarray matrix = new_matrix(n, n)
+        return exact_gram(block[:, : d // 2], center) + exact_gram(block[:, d // 2 :], center)
+    cdef cnp.npy_intp[2] shape = [n, n]
+    cdef cnp.ndarray matrix = new_array(2, shape, False, True)
     _run_exactly(&plan, doubles(matrix), NULL)
     if center:
         call(integer_kernels.center_gram, &plan.products, 0.5 * n * n)
