@@ -7,6 +7,7 @@ from scipy import linalg, sparse
 
 import oracle
 from fastpca import PCA
+from fastpca._linalg import blocks
 
 
 def one_hot(sizes):
@@ -85,3 +86,15 @@ def test_wide_sparse_tables(options, dtype, mean, weighted, rng):
     model = PCA(10, solver="krylov", **options).fit(sparse.csr_array(X), sample_weight=weights)
     assert model.solver_ == "krylov"
     oracle.assert_model(model, oracle.by_svd(X, weights, **options))
+
+
+@pytest.mark.parametrize(("n", "d"), [(50, 96), (205, 101), (31, 4200), (400, 263)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [1, 5, 8, 11])
+def test_one_pass_over_dense_rows(n, d, dtype, count, rng):
+    X = (100 + rng.standard_normal((n, d + 3))).astype(dtype)[::-1, 3:]
+    mean, scale, weights, axes = 100 + rng.random(d), rng.random(d), rng.random(n), rng.standard_normal((count, d))
+    C = (X - mean - 1e-3) * scale
+    expected = axes @ C.T * weights @ C
+    found = blocks.scatter_times(X, (mean, np.full(d, 1e-3), scale), axes, weights)
+    assert_allclose(found, expected, atol=1e-12 * np.abs(expected).max())

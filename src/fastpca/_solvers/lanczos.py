@@ -105,6 +105,8 @@ class Lanczos:
             self._make_room(wanted)
         old, self.size = self.size, self.size + len(self.block)
         basis = self.rows[: self.first + self.size]
+        if self.first:
+            remove_span(self.block, basis[: self.first])  # the operator would magnify what is left of these the most
         basis[self.first + old :] = self.block
         image = self.operator(self.block)
         # In exact arithmetic only the last two blocks matter; the second pass removes what rounding let in.

@@ -22,7 +22,21 @@ cdef struct DistanceJob:
     bint rows_are_residuals  # otherwise the squared scores are subtracted from the squared length
     double* out  # NaN for a row in doubt
 
+cdef enum:
+    FUSED_AXES = 8  # the most that a ScatterTimesJob takes
+    FUSED_COLUMNS = 96  # the fewest
+
+# out = axes @ C.T @ diag(weights) @ C for some centred rows C of a float32 or float64 table with adjacent columns
+cdef struct ScatterTimesJob:
+    Table table
+    Centering centering
+    Span rows
+    const double* weights  # or NULL
+    const double* axes  # `count` contiguous rows, like `out`
+    Py_ssize_t count
+    double* out
+
 cdef struct GemmKernels:
-    Kernel product, centered_copy
+    Kernel product, centered_copy, scatter_times
     int (*row_distances)(const DistanceJob* job) noexcept nogil
     Py_ssize_t tile_rows, tile_cols  # tasks are cut at multiples of these

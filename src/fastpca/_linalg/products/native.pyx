@@ -11,6 +11,7 @@ gemm_kernels[1] = <GemmKernels*>kernel_table("gemm", True)
 cnp.import_array()
 
 include "gemm.pxi"
+include "scatter_times.pxi"
 include "stacked_gemm.pxi"
 include "affine.pxi"
 include "row_distances.pxi"
