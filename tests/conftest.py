@@ -40,4 +40,3 @@ def run_python():
 def sparse_stays_sparse(monkeypatch):
     """Tiny sparse matrices are read as arrays, which would leave the sparse kernels untested on hard inputs."""
     monkeypatch.setattr("fastpca._sources.sparse._TINY", 0)
-    monkeypatch.setattr("fastpca._sources.sparse._FEW_ROWS", 0)

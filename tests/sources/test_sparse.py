@@ -249,3 +249,28 @@ def test_scores_that_overflow_or_hold_nan_are_reported(k):
     dense[7, 7] = np.nan
     with pytest.raises(ValueError, match="row 7, column 7"):
         fastpca.project(sparse.csr_array(dense), np.zeros((k, 30), "f4"))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array, sparse.coo_array])
+@pytest.mark.parametrize("shape", [(3, 40), (30, 40), (400, 60), (60, 400)])
+def test_true_is_any_nonzero_byte(form, shape, rng):
+    truth = rng.random(shape) < np.linspace(0.02, 1.1, shape[1]) ** 4
+    matrix = form(truth)
+    matrix.data = rng.integers(1, 256, matrix.nnz, np.uint8).view(bool)
+    expected = truth.astype(float)
+    assert_allclose(fastpca.covariance(matrix), np.cov(expected.T), atol=1e-14)
+    for solver in oracle.SOLVERS:
+        model = PCA(2, solver=solver).fit(matrix)
+        oracle.assert_model(model, oracle.by_svd(expected))
+        assert_allclose(model.transform(matrix), model.transform(expected), atol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("mean", [0, 1e5])
+def test_a_model_scores_one_batch_after_another(dtype, mean, rng):
+    X = rng.standard_normal((60, 3000)) * (rng.random((60, 3000)) < 0.01)
+    X[:, 7] += mean
+    X = X.astype(dtype)
+    model = PCA(11, whiten=True).fit(X)
+    for rows in np.split(X, [1, 3, 8, 20, 21]):
+        assert_allclose(model.transform(sparse.csr_array(rows)), model.transform(rows), atol=100 * oracle.eps(dtype))

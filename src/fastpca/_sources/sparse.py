@@ -17,7 +17,7 @@ from fastpca._sources.base import ALL, Source
 from fastpca._sources.dense import check_table_shape
 
 _TINY = 1 << 13  # elements; the dense kernels finish these in the time that sparse ones take to start
-_FEW_ROWS = 4  # as an array these take no more room than their moments
+_LONG_ROW = 512  # times the number of rows; a dense projection of longer ones mostly reads the components
 
 
 def is_sparse(value: Any) -> bool:
@@ -73,7 +73,7 @@ def canonical_rows(matrix: Any, shape: tuple[int, int], name: str) -> tuple[np.n
 
 
 def read_sparse(matrix: Any, name: str) -> np.ndarray | Source:
-    """A source, or an array for one row or a tiny table."""
+    """A source, or an array for a vector or a tiny table."""
     shape = tuple(matrix.shape)
     if len(shape) == 1:
         return entries.to_dense(*canonical_rows(matrix, (1, shape[0]), name), shape[0])[0]
@@ -81,7 +81,7 @@ def read_sparse(matrix: Any, name: str) -> np.ndarray | Source:
         check_table_shape(shape, name)
     n, d = shape
     offsets, indices, values = canonical_rows(matrix, shape, name)
-    if n * d <= _TINY or n <= _FEW_ROWS:
+    if n * d <= _TINY and d <= _LONG_ROW * max(n, 1):
         return entries.to_dense(offsets, indices, values, d)
     return SparseSource(SparseRows(offsets, indices, values, d))
 

@@ -60,8 +60,8 @@ cdef bint _kernel_can_write(cnp.ndarray out, bint single) noexcept:
 cdef class Affine:
     """rows -> centred rows @ components.T, or, if not `projects`, rows @ components with the centering undone.
 
-    `gain` multiplies each score, after projecting or before reconstructing. The arrays are not copied, so
-    changes to them are seen.
+    `gain` multiplies each score, after projecting or before reconstructing. The arrays are not copied, and
+    must not change.
     """
 
     cdef readonly cnp.ndarray components
@@ -70,6 +70,8 @@ cdef class Affine:
     cdef readonly bint projects
     cdef readonly Py_ssize_t inputs, outputs
     cdef readonly str name
+    cdef public bint has_seen_sparse
+    cdef public object sparse_operand  # the components as sparse products read them, once they are worth keeping
     cdef ProductJob template  # all but the rows and the result
 
     def __cinit__(self, cnp.ndarray components not None, tuple centering, gain, bint projects):

@@ -26,6 +26,8 @@ class Affine:
     inputs: int
     outputs: int
     name: str
+    has_seen_sparse: bool
+    sparse_operand: np.ndarray | None
     def __init__(
         self, components: np.ndarray, centering: Centering | None, gain: np.ndarray | None, projects: bool
     ) -> None: ...

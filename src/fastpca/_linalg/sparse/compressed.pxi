@@ -5,7 +5,7 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport isfinite, sqrt
+from libc.math cimport fabs, isfinite, sqrt
 from libc.string cimport memset
 
 from fastpca._kernels.abi.base cimport F32, F64, OK, Centering, Kernel, Span, Table, span, transposed
@@ -146,12 +146,16 @@ cdef class Compressed:
         self.job.d, self.job.rows = d, span(0, cnp.PyArray_DIM(offsets, 0) - 1)
         self.shape, self.count = (self.job.rows.count, d), cnp.PyArray_DIM(values, 0)
 
-    cdef _Plan plan(self, Kernel kernel, cnp.ndarray weights):
-        cdef _Plan plan = _Plan.__new__(_Plan)
+    cdef cnp.ndarray as_floats(self):
         if self.floats is None:
             self.floats = _floats(self.values)
-            self.job.values = cnp.PyArray_DATA(self.floats)
-        plan.job, plan.kernel, plan.operands = self.job, kernel, [self, weights]
+        return self.floats
+
+    cdef _Plan plan(self, Kernel kernel, cnp.ndarray weights):
+        cdef _Plan plan = _Plan.__new__(_Plan)
+        floats = self.as_floats()
+        plan.job, plan.kernel, plan.operands = self.job, kernel, [self, floats, weights]
+        plan.job.values = cnp.PyArray_DATA(floats)
         plan.job.weights = NULL if weights is None else doubles(weights)
         return plan
 
@@ -161,15 +165,18 @@ cdef class Compressed:
         plan.job.operand, plan.job.width, plan.job.cols = _aligned(operand), _padded(outputs), span(0, outputs)
         return plan
 
-    cdef cnp.ndarray basis(self, cnp.ndarray axes, tuple parts, cnp.ndarray gain):
-        """The operand that projects onto `axes`: a row for each column, then the mean's share, then the gains."""
+    cpdef cnp.ndarray basis(self, cnp.ndarray axes, tuple parts, cnp.ndarray gain, bint whole):
+        """The operand that projects onto `axes`: a row for each column, then the mean's share, then the gains.
+
+        Unless it is to be `whole`, it may serve only the columns in which these rows have entries.
+        """
         axes = _floats(axes)
         cdef Centering centering = centering_of(parts)
         cdef Table table = transposed(table_of(axes))
         cdef Py_ssize_t i, d = self.job.d, width = _padded(table.cols)
         if table.rows != d:
             raise ValueError("the shapes of a product do not match")
-        cdef cnp.ndarray operand = _operand(table, centering.scale, &self.job if self.count < d else NULL)
+        cdef cnp.ndarray operand = _operand(table, centering.scale, NULL if whole or self.count >= d else &self.job)
         cdef double* last = _aligned(operand) + d * width
         for i in range(width):
             last[i], last[width + i] = 0, 1 if gain is None or i >= table.cols else doubles(gain)[i]
@@ -208,9 +215,14 @@ cdef class Compressed:
         parallel_for(_finish_product, &sums, span(0, d), task_count(nanoseconds, d), 8, nanoseconds)
         return result
 
-    def full_columns(self):
-        """Those stored in over three quarters of a sample of the rows; None if there are none."""
-        cdef Py_ssize_t i, e, r, n = self.job.rows.count, sampled = min(n, <Py_ssize_t>SAMPLED_ROWS)
+    def full_columns(self, cnp.ndarray mean=None):
+        """Those stored in over three quarters of a sample of the rows; None if there are none.
+
+        Given a `mean`, for float64 entries, only those count that are so near it that their difference loses a digit.
+        """
+        cdef const double* means = NULL if mean is None else doubles(mean)
+        cdef const double* values = NULL if mean is None else doubles(self.as_floats())
+        cdef Py_ssize_t i, c, e, r, n = self.job.rows.count, sampled = min(n, <Py_ssize_t>SAMPLED_ROWS)
         cdef const void* offsets = self.job.offsets
         cdef const void* indices = self.job.indices
         cdef bint wide = self.job.wide
@@ -221,9 +233,9 @@ cdef class Compressed:
         for i in range(sampled):
             r = <Py_ssize_t>(i * step)
             for e in range(index_at(offsets, wide, r), index_at(offsets, wide, r + 1)):
-                counts[index_at(indices, wide, e)] += 1
-        for i in range(self.job.d):
-            most = max(most, counts[i])
+                c = index_at(indices, wide, e)
+                counts[c] += means == NULL or 10 * fabs(values[e] - means[c]) < fabs(means[c])
+                most = max(most, counts[c])
         if 4 * most <= 3 * sampled:
             return None
         return np.flatnonzero(np.frombuffer(storage, np.uint8) > 3 * sampled // 4)
@@ -263,14 +275,15 @@ cdef class Compressed:
         # Every band reads all the entries.
         plan.write(doubles(out), task_count(plan.nanoseconds, min(self.job.d, 2 + <Py_ssize_t>(per_row / 16))))
 
-    def project(self, tuple centering, cnp.ndarray axes, cnp.ndarray gain, cnp.ndarray out not None):
-        """out = Y @ axes.T * gain. Returns whether that is all finite."""
+    def project(self, tuple centering, cnp.ndarray axes, cnp.ndarray gain, cnp.ndarray out not None, operand=None):
+        """out = Y @ axes.T * gain, by their `basis` if that is given. Returns whether the result is all finite."""
         cdef Py_ssize_t rows = self.job.rows.count, outputs = cnp.PyArray_DIM(axes, 0)
         if cnp.PyArray_SIZE(out) != rows * outputs:
             raise ValueError("the shapes of a product do not match")
         cdef bint direct = kind_of(out) in (F32, F64) and cnp.PyArray_ISCARRAY(out)
         cdef cnp.ndarray scores = out if direct else new_matrix(rows, outputs)
-        operand = self.basis(axes, centering, gain)
+        if operand is None:
+            operand = self.basis(axes, centering, gain, False)
         cdef _Plan plan = self.product_plan(sparse_kernels.sparse_product, operand, outputs, None)
         plan.job.single_out = kind_of(scores) == F32
         plan.nanoseconds = self.count * (0.5 + 0.1 * plan.job.width) + rows * (2 + 0.3 * plan.job.width)
@@ -295,7 +308,7 @@ cdef class Compressed:
 
         Any `scores`, contiguous float64, are those of other columns; they end as the weighted scores of all.
         """
-        operand = self.basis(axes, centering, None)
+        operand = self.basis(axes, centering, None, False)
         cdef _Plan plan = self.product_plan(sparse_kernels.sparse_both_products, operand, len(axes), weights)
         plan.job.scores = NULL if scores is None else doubles(scores)
         return self.centered_sums(plan, centering_of(centering))

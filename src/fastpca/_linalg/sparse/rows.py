@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fastpca._linalg.moments.native import dense_gram
-from fastpca._linalg.products.native import centered_copy, multiply
+from fastpca._linalg.products.native import Affine, centered_copy, multiply
 from fastpca._linalg.sparse.native import Compressed, to_dense, transpose_compressed
 from fastpca._runtime.errors import BadValueError, check_weights, describe
 
@@ -111,6 +111,16 @@ class SparseRows(Compressed):
             with np.errstate(over="ignore", invalid="ignore"):
                 out[rows] = scores if gain is None else scores * gain
         return bool(np.isfinite(out).all())
+
+    def apply(self, affine: Affine, out: np.ndarray) -> bool:
+        """`write_scores` for a projection. From its second use on, the cost is that of the stored entries alone."""
+        centering = affine.centering or (None, None, None)
+        if not self.single and centering[0] is not None and self.full_columns(centering[0]) is not None:
+            return self.write_scores(centering, affine.components, affine.gain, out)
+        if affine.sparse_operand is None and affine.has_seen_sparse:
+            affine.sparse_operand = self.basis(affine.components, centering, affine.gain, True)
+        affine.has_seen_sparse = True
+        return self.project(centering, affine.components, affine.gain, out, affine.sparse_operand)
 
     def times(self, centering: Centering, axes: np.ndarray) -> np.ndarray:
         """The centred rows @ axes.T, in float64."""
