@@ -24,7 +24,7 @@ def store(request, tmp_path):
         def put(array, name="X", mode="r"):
             chunks = (len(array) // 40 + 1, array.shape[1] // 2 + 1)
             if request.param == "zarr":
-                return zarr.create_array(tmp_path / name, data=array, chunks=chunks, compressors=None)
+                return zarr.array(array, chunks=chunks, store=str(tmp_path / name))
             if request.param == "memmap":
                 np.save(tmp_path / f"{name}.npy", array)
                 return np.load(tmp_path / f"{name}.npy", mmap_mode=mode)

@@ -40,6 +40,11 @@ cdef int kind_of(cnp.ndarray array) noexcept:
     return kind if cnp.PyArray_ISNOTSWAPPED(array) else kind + SWAPPED
 
 
+def is_plain(value, /):
+    """Whether this is an ndarray, and no subclass, of numbers that the kernels read."""
+    return cnp.PyArray_CheckExact(value) and kind_of(<cnp.ndarray>value) >= 0
+
+
 cpdef cnp.ndarray as_array(value, str name, bint masked_as_nan=False):
     """`value` as an ndarray of real numbers, of whatever type and layout it has."""
     if cnp.PyArray_CheckExact(value) and kind_of(<cnp.ndarray>value) >= 0:

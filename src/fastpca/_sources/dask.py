@@ -151,6 +151,11 @@ class DaskSource(Source):
     remote = True
 
     def __init__(self, array: da.Array) -> None:
+        if hasattr(array, "expr"):
+            raise TypeError(
+                "X is one of Dask's experimental array expressions, which lack operations that fastpca needs; set "
+                'the option "array.query-planning" to False before importing dask.array'
+            )
         self.single = gives_single(array.dtype)
         if array.ndim > 2:
             array = _with_sizes(array)
@@ -217,7 +222,7 @@ class DaskSource(Source):
         job = _Job(cloudpickle.dumps(run), starts, self.shape[1], self.single, self.gaps, self._weight)
         weights = () if self._weights is None else (self._weights,)
         shared = delayed(job, traverse=False, pure=False)
-        return da.map_blocks(_on_chunk, shared, self.array, *weights, token="fastpca", **layout)
+        return da.map_blocks(_on_chunk, shared, self.array, *weights, **layout)
 
     def _compute(self, total: Any) -> Any:
         if self.progress:

@@ -19,7 +19,8 @@ def is_stream(value: Any) -> bool:
     kind = type(value)
     if hasattr(kind, "__getitem__") and not hasattr(kind, "__next__"):
         return False
-    return isinstance(value, Iterable) and not (hasattr(kind, "__array__") or isinstance(value, Set | MappingView))
+    is_array = hasattr(kind, "__array__") or hasattr(kind, "shape")
+    return isinstance(value, Iterable) and not (is_array or isinstance(value, Set | MappingView))
 
 
 def for_each_batch(stream: Iterable[Any], sample_weight: Any, add: Callable[[Any, Any], None], progress: bool) -> None:

@@ -36,7 +36,7 @@ _INDEX_COLUMNS = re.compile(rb'"index_columns":\s*(?=\[)')
 _listed: deque[tuple[Any, Names]] = deque(maxlen=REMEMBERED)  # a schema and its names
 
 
-def without_index(table: Any) -> Any:
+def without_index(table: Any, wanted: Names | None) -> tuple[Any, Names | None]:
     """pandas' metadata also describes every column, so only the list of index columns is parsed."""
     schema = table.schema
     metadata = (schema.metadata or {}).get(b"pandas", b"")
@@ -46,10 +46,10 @@ def without_index(table: Any) -> Any:
     elif schema.get_field_index("__index_level_0__") >= 0:
         stored = set(filter(is_stored_index, schema.names))
     else:
-        return table
+        stored = set()
     if not stored:
-        return table
-    return table.select([place for place, label in enumerate(column_names(table)) if label not in stored])
+        return table, None
+    return table.select([place for place, label in enumerate(column_names(table)) if label not in stored]), None
 
 
 def column_names(table: Any) -> Names:
@@ -68,13 +68,13 @@ def column_names(table: Any) -> Names:
 def _array(table: Any, floats: bool) -> np.ndarray:
     batches = table.to_batches() if hasattr(table, "to_batches") else [table]
     if not batches or not table.num_rows:
-        return np.empty(table.shape, _PLAIN[table.schema.types[0].id])
+        return np.empty((0, table.num_columns), _PLAIN[table.schema.types[0].id])
     batch = batches[0] if len(batches) == 1 else table.combine_chunks().to_batches()[0]
     return batch.to_tensor(null_to_nan=floats, row_major=False).to_numpy()
 
 
 def uniform(table: Any) -> np.ndarray | Joined | None:
-    n, d = table.shape
+    n, d = table.num_rows, table.num_columns
     if d < 2 or not _HAS_TENSORS or not is_worth_copying(n, d, getattr(table.column(0), "num_chunks", 1)):
         return None
     kind, *others = table.schema.types
@@ -110,6 +110,13 @@ def _vector_block(lists: Any, width: int, rows: slice, columns: slice) -> Part:
     return Gapped.of_vectors(_slice(entries), np.asarray(part.is_null(), bool), width, columns)
 
 
+def _extreme_lengths(lists: Any) -> tuple[int, ...]:
+    lengths = (
+        np.diff(lists.offsets.to_numpy()) if not lists.null_count else np.asarray(lists.drop_null().value_lengths())
+    )
+    return (int(lengths.min()), int(lengths.max())) if len(lengths) else ()
+
+
 def _vectors(values: Any, title: Title) -> Joined | None:
     kind = getattr(values.type, "storage_type", values.type)  # as of a column of tensors
     if not (pa.types.is_fixed_size_list(kind) or pa.types.is_list(kind) or pa.types.is_large_list(kind)):
@@ -121,7 +128,7 @@ def _vectors(values: Any, title: Title) -> Joined | None:
     if pa.types.is_fixed_size_list(kind):
         width = kind.list_size
     else:
-        lengths = {length for chunk in chunks for length in chunk.value_lengths().unique().to_pylist()} - {None}
+        lengths = {length for chunk in chunks for length in _extreme_lengths(chunk)}
         width = max(lengths, default=0)
         if len(lengths) > 1:
             raise ragged(title(), min(lengths), width)

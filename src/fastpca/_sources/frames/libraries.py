@@ -3,7 +3,8 @@
 A reader of frames has these functions. It uses its library's own accessors, because a common layer over them adds
 much to the time of a fit, and hides the chunks.
 
-- `without_index(frame)` drops the columns that only hold a stored pandas index.
+- `without_index(frame, wanted)` drops the columns that only hold a stored pandas index. It also gives the names if it
+  had to list them, as the very tuple `wanted` if they are those.
 - `column_names(frame)`.
 - `uniform(frame)` gives an array or a `Joined` if all columns are of one plain type and the library converts them
   quicker than they can be taken one by one, and otherwise None. With any other frame that conversion would round large

@@ -17,8 +17,8 @@ from fastpca._sources.names import MANY_NAMES, REMEMBERED, Names
 _listed: deque[tuple[Any, Any, Names]] = deque(maxlen=REMEMBERED)  # an index's type, its contents and its labels
 
 
-def without_index(frame: Any) -> Any:
-    return frame
+def without_index(frame: Any, wanted: Names | None) -> tuple[Any, Names | None]:
+    return frame, None
 
 
 def _contents(index: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -30,12 +31,14 @@ _PLAIN = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt
 _FEW_COLUMNS = 12  # these are quicker to view one by one than to copy on Polars' threads
 
 
-def without_index(frame: Any) -> Any:
+def without_index(frame: Any, wanted: Names | None) -> tuple[Any, Names | None]:
     """Polars drops the metadata that tells of a named index, so only an unnamed one can be known."""
-    labels = frame.columns
+    labels = column_names(frame)
+    if labels == wanted:
+        return frame, wanted
     if "__index_level_" not in "".join(labels):
-        return frame
-    return frame.drop(list(filter(is_stored_index, labels)))
+        return frame, labels
+    return frame.drop(list(filter(is_stored_index, labels))), None
 
 
 def column_names(frame: Any) -> Names:
@@ -87,6 +90,11 @@ def _vector_block(series: Any, width: int, rows: slice, columns: slice) -> Part:
     return Gapped.of_vectors(_slice(entries, type(kind) in _PLAIN or kind.is_float()), nulls, width, columns)
 
 
+def _view(chunk: Any, width: int) -> np.ndarray:
+    entries = chunk if chunk.dtype == pl.Array else chunk.explode()
+    return entries.to_numpy(allow_copy=False).reshape(-1, width)
+
+
 def _vectors(series: Any, title: Title) -> Joined | None:
     kind = series.dtype
     if kind == pl.Array:
@@ -102,9 +110,8 @@ def _vectors(series: Any, title: Title) -> Joined | None:
     if entries is None:
         raise not_numbers(title(), kind)
     if width and len(series) and type(kind.inner) in _PLAIN and not series.null_count():
-        chunks = [chunk.explode() for chunk in series.get_chunks() if len(chunk)]
-        if not any(chunk.null_count() for chunk in chunks):
-            return Joined.of_views([chunk.to_numpy().reshape(-1, width) for chunk in chunks])
+        with suppress(RuntimeError):  # it has null entries
+            return Joined.of_views([_view(chunk, width) for chunk in series.get_chunks() if len(chunk)])
     return Joined(partial(_vector_block, series, width), entries.dtype, width)
 
 

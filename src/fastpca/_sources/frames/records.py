@@ -14,8 +14,8 @@ from fastpca._sources.frames.objects import object_column, object_vectors
 from fastpca._sources.names import Names
 
 
-def without_index(records: np.ndarray) -> np.ndarray:
-    return records
+def without_index(records: np.ndarray, wanted: Names | None) -> tuple[np.ndarray, Names | None]:
+    return records, None
 
 
 def column_names(records: Any) -> Names:

@@ -42,22 +42,24 @@ def read_frame(value: Any, names: Names | None, name: str) -> Source | None:
         vectors = reader.vectors(value, name)
         return None if vectors is None else JoinedSource(None, None, len(value), [vectors], None, name)
 
-    frame = reader.without_index(value)
+    frame, present = reader.without_index(value, names)
+    if names and present is None:
+        present = reader.column_names(frame)
     table = reader.uniform(frame)
-    if table is not None and not (names and order_of(names, reader.column_names(frame), name)):
+    if table is not None and not (names and order_of(names, present, name)):
         if type(table) is Joined:
             return JoinedSource(frame, reader, len(frame), [table], None, name, is_uniform=True)
-        return FrameSource(frame, reader, table, names)
+        return FrameSource(frame, reader, table, names or present)
     columns = list(table.T) if type(table) is np.ndarray else reader.columns(frame, name)
     kinds = set(map(type, columns))
     if Joined in kinds:
         return JoinedSource(frame, reader, len(frame), columns, names, name)
     if not columns:
         check_table_shape((len(frame), 0), name)
-    if names and (order := order_of(names, reader.column_names(frame), name)):
+    if names and (order := order_of(names, present, name)):
         columns = [columns[place] for place in order]
     if kinds == {np.ndarray}:
-        return FrameSource(frame, reader, Columns(columns), names)
+        return FrameSource(frame, reader, Columns(columns), names or present)
     if Sparse in kinds and kinds <= {Sparse, np.ndarray} and (source := _sparse_source(columns, len(frame), name)):
         source.names = names or reader.column_names(frame)
         return source
