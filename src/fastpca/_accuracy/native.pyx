@@ -11,4 +11,5 @@ cdef const EigenKernels* eigen_kernels = <EigenKernels*>kernel_table("eigen", Fa
 cnp.import_array()
 
 include "spectrum.pxi"
+include "conditioning.pxi"
 include "widths.pxi"

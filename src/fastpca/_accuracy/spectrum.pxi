@@ -1,116 +1,142 @@
-# Judging a model's variances: which are resolved, and which are rounding noise.
+# The verdicts of _kernels/accuracy on a model's eigenpairs. Everything is in a `Scaling`'s units.
 #
-# Everything is in a `Scaling`'s units. The error of a variance along v is estimated as
-# product_error * sum(v**2 * column variances) + the eigensolver's error.
+# `error` is what the eigensolver may have added to each value. `possible` is how many variances the numbers of rows
+# and of varying columns allow to be nonzero; if it is negative, only the columns are counted.
 
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport sqrt
+from libc.float cimport DBL_EPSILON
 
-from fastpca._runtime.native cimport doubles
-from fastpca._linalg.moments.native cimport Scaling
 from fastpca._kernels.abi.accuracy cimport (
-    NEEDS_MATRIX, NOISE, NoiseRule, Verdict, own_noise, promised_tolerance, shared_noise,
+    SCORE_ULPS, Spectrum, factor_error, one_pass_tolerance, promised_tolerance, zero_variance_error,
 )
+from fastpca._linalg.moments.native cimport Scaling
+from fastpca._runtime.native cimport doubles
+
+cdef double MIXING_LIMIT = 1e-7  # see `rounding_may_swamp`
 
 
 def tolerance(double eps):
     return promised_tolerance(eps)
 
 
-cdef inline double _column_variance(const double* axis, Scaling scaling) noexcept:
+cpdef double scores_noise(Py_ssize_t d) noexcept:
+    """The variance that float64 rounding adds to scores, as a share of the width of their axis."""
+    return (4 + d / 4.0) * DBL_EPSILON * DBL_EPSILON
+
+
+def householder_error(Py_ssize_t order):
+    """The error that a QR factorisation leaves in a column, as a share of its length."""
+    return factor_error(order, 0)
+
+
+cdef inline double _tolerance(Scaling scaling, bint one_pass) noexcept:
+    return one_pass_tolerance(scaling.units.eps) if one_pass else promised_tolerance(scaling.units.eps)
+
+
+cdef Spectrum _spectrum(
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error, Py_ssize_t possible
+) except *:
+    """`values` is float64, and both arrays are contiguous."""
+    cdef Py_ssize_t d = scaling.accumulator.moments.d, count = cnp.PyArray_DIM(values, 0)
+    if cnp.PyArray_DIM(axes, 0) < count:
+        raise ValueError("each variance needs an axis")
+    cdef cnp.ndarray column_errors = scaling.accumulator.column_errors
+    cdef const double* errors = NULL
+    if column_errors is not None:
+        errors = doubles(column_errors)
+    return Spectrum(
+        &scaling.units, d, count, d - scaling.constant_count if possible < 0 else possible, doubles(values),
+        cnp.PyArray_BYTES(axes), cnp.PyArray_ITEMSIZE(axes) == 4, scaling.accumulator.product_error,
+        errors, error,
+    )
+
+
+cdef double _cheap_total_error(Scaling scaling) noexcept:
+    """What products cheaper than float64 may add to the error of the total variance."""
+    cdef cnp.ndarray errors = scaling.accumulator.column_errors
     cdef Py_ssize_t c
     cdef double total = 0
-    for c in range(scaling.accumulator.moments.d):
-        total += axis[c] * axis[c] * scaling.units.variance[c]
+    if errors is not None:
+        for c in range(scaling.accumulator.moments.d):
+            total += max(doubles(errors)[c] - scaling.accumulator.product_error, 0.0) * scaling.units.variance[c]
     return total
 
 
-cdef inline double _column_error(const double* axis, Scaling scaling) noexcept:
-    """What `column_errors` add to the error along `axis`, or to that of the total if it is NULL."""
-    if scaling.accumulator.column_errors is None:
-        return 0
-    cdef Py_ssize_t c
-    cdef double excess, total = 0
-    for c in range(scaling.accumulator.moments.d):
-        excess = max(doubles(scaling.accumulator.column_errors)[c] - scaling.accumulator.product_error, 0.0)
-        total += excess * scaling.units.variance[c] * (1 if axis == NULL else axis[c] * axis[c])
-    return total
-
-
-cpdef bint rest_is_resolved(Scaling scaling, cnp.ndarray values, Py_ssize_t kept, double product_error) except -1:
+cpdef bint rest_is_resolved(
+    Scaling scaling, cnp.ndarray values, Py_ssize_t kept, double product_error, bint one_pass=False
+) except -1:
     """Whether the total minus the first `kept` values leaves enough digits for the noise variance."""
     cdef Py_ssize_t i
     cdef double rest = scaling.total
     for i in range(kept):
         rest -= doubles(values)[i]
-    return product_error * scaling.total + _column_error(NULL, scaling) <= promised_tolerance(scaling.units.eps) * rest
+    return product_error * scaling.total + _cheap_total_error(scaling) <= _tolerance(scaling, one_pass) * rest
+
+
+cpdef bint deflated_rest_is_resolved(
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error, double rest, bint one_pass
+) except -1:
+    """The same for a `rest` that is the trace of the covariance with these axes projected out of it."""
+    cdef Spectrum spectrum = _spectrum(scaling, values, axes, error, -1)
+    cdef double bound = spectrum.product_error * accuracy_kernels.width_outside(&spectrum) + _cheap_total_error(scaling)
+    cdef double least = spectrum.values[spectrum.count - 1]
+    return least > 0 and bound + spectrum.count * error * (error / least) <= _tolerance(scaling, one_pass) * rest
 
 
 cpdef Py_ssize_t first_unresolved(
-    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error, Py_ssize_t kept, double margin=1,
-    bint one_pass=False,
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error, Py_ssize_t kept, Py_ssize_t possible=-1,
+    bint one_pass=False, double margin=1,
 ) except -1:
-    """The first of `kept` variances that may miss the promise by its estimated error times `margin`, else `kept`."""
-    cdef Py_ssize_t i, d = scaling.accumulator.moments.d
-    cdef const double* found = doubles(values)
-    cdef const double* axis
-    cdef double eps = scaling.units.eps, along, estimate, kappa, first_along = 0
-    for i in range(kept):
-        axis = doubles(axes) + i * d
-        along = _column_variance(axis, scaling)
-        first_along = along if i == 0 else first_along
-        estimate = margin * (scaling.accumulator.product_error * along + _column_error(axis, scaling) + error)
-        if estimate <= promised_tolerance(eps) * found[i]:
-            continue
-        if found[i] + estimate <= accuracy_kernels.noise_variance(axis, &scaling.units, d, 0):
-            continue  # zero, whatever its error
-        # `along / first_along` turns the ratio of variances into a lower bound on the standardised one.
-        kappa = sqrt(found[0] / (found[i] + estimate) * min(along / first_along, 1.0))
-        if one_pass or not estimate <= allowed_error(eps, kappa) * found[i]:
-            return i
-    return kept
+    """The first of `kept` variances whose error, times `margin`, may miss the promise; or else `kept`."""
+    cdef Spectrum spectrum = _spectrum(scaling, values, axes, error, possible)
+    return accuracy_kernels.first_unresolved(&spectrum, kept, _tolerance(scaling, one_pass) / margin)
+
+
+def rounding_may_swamp(Scaling scaling, cnp.ndarray axes):
+    """Whether the rounding of the scores along these axes may reach the variance of the narrowest column.
+
+    That takes a wide column that others repeat. Measuring scores then cannot keep the narrow axes free of it.
+    """
+    variance = scaling.variance
+    widest = np.einsum("ij,ij,j->i", axes, axes, variance).max(initial=0)
+    return (SCORE_ULPS * DBL_EPSILON) ** 2 * widest > MIXING_LIMIT * variance[variance > 0].min(initial=np.inf)
 
 
 cpdef Py_ssize_t zero_noise(
-    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error, double shared=0
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error, double shared=0,
+    Py_ssize_t possible=-1,
 ) except -1:
-    """Set the variances that are rounding noise to 0, and apply the sign rule, in place. Returns how many are left.
+    """In place: set the variances that are noise to 0, put them last, and apply the sign rule. Returns the rank.
 
-    `values` is float64, and `axes` contiguous. `shared` is as in noise.pxi, where `product_error` is `own`.
+    Our own arithmetic has left `product_error` of an axis' width, and `shared` of its reach.
     """
-    cdef Py_ssize_t i, rank = 0, d = scaling.accumulator.moments.d
-    cdef double* found = doubles(values)
-    cdef bint widen = cnp.PyArray_TYPE(axes) != cnp.NPY_DOUBLE
-    cdef double* axis
-    cdef NoiseRule rule = NoiseRule(&scaling.units, d, product_error, shared, error, NULL, 0, 0)
-    cdef Verdict verdict
-    if cnp.PyArray_DIM(axes, 0) < cnp.PyArray_DIM(values, 0):
-        raise ValueError("each variance needs an axis")
-    for i in range(cnp.PyArray_DIM(values, 0)):
-        if widen:
-            row = axes[i].astype(np.float64)
-        axis = doubles(row) if widen else doubles(axes) + i * d
-        while (verdict := accuracy_kernels.judge_variance(&rule, found[i], axis)) == NEEDS_MATRIX:
-            matrix = scaling.matrix()
-            rule.matrix = doubles(matrix)
-        if verdict == NOISE:
-            found[i] = 0
-        else:
+    cdef Spectrum spectrum = _spectrum(scaling, values, axes, error, possible)
+    cdef Py_ssize_t i, rank = 0
+    cdef bint in_order = True
+    spectrum.product_error, spectrum.column_errors = product_error, NULL
+    accuracy_kernels.zero_own_noise(&spectrum, shared)
+    accuracy_kernels.zero_input_noise(&spectrum)
+    for i in range(spectrum.count):
+        if spectrum.values[i] > 0:
+            in_order &= rank == i
             rank += 1
-        eigen_kernels.orient(axis, d, scaling.units.eps)
-        if widen:
+        if spectrum.single:
+            row = axes[i].astype(np.float64)
+            eigen_kernels.orient(doubles(row), spectrum.d, scaling.units.eps)
             axes[i] = row
-    for i in range(rank):
-        if found[i] == 0:
-            order = np.argsort(-values, kind="stable")
-            values[:], axes[:] = values[order], axes[order]
-            break
+        else:
+            eigen_kernels.orient(doubles(axes) + i * spectrum.d, spectrum.d, scaling.units.eps)
+    if not in_order:
+        order = np.argsort(-values, kind="stable")
+        values[:], axes[: len(order)] = values[order], axes[order]
     return rank
 
 
-def zero_one_pass_noise(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error):
-    """`settle`, for variances that come from the accumulator alone."""
+cpdef Py_ssize_t zero_scatter_noise(
+    Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error, Py_ssize_t possible
+) except -1:
+    """`zero_noise`, for variances that come from the scatter alone."""
     cdef double product_error = scaling.accumulator.product_error
-    return zero_noise(scaling, values, axes, own_noise(product_error), error, shared_noise(product_error))
+    return zero_noise(scaling, values, axes, zero_variance_error(product_error), error, 2 * product_error, possible)

@@ -122,12 +122,16 @@ def _upper(d: int) -> np.ndarray:
 def _accumulator_arrays(accumulator: Accumulator) -> dict[str, Any]:
     # Once all its rows have decayed away, its other fields are unset.
     accumulator = accumulator.whole() if accumulator.weight else Accumulator.empty(accumulator.d)
-    return {
+    upper = _upper(accumulator.d)
+    if accumulator.triangle is None:
+        arrays: dict[str, Any] = {"moments/scatter": accumulator.scatter[upper]}
+    else:
+        arrays = {"moments/factor": accumulator.triangle[upper], "moments/factor_error": accumulator.factor_error}
+    return arrays | {
         "moments/weight": float(accumulator.weight),
         "moments/mean": accumulator.mean_hi,
         "moments/mean_remainder": accumulator.mean_lo,
         "moments/gain": accumulator.scale,
-        "moments/scatter": accumulator.scatter[_upper(accumulator.d)],
         "moments/scatter_error": float(accumulator.product_error),
         "moments/floating": accumulator.rounded != 0,
     }
@@ -136,19 +140,27 @@ def _accumulator_arrays(accumulator: Accumulator) -> dict[str, Any]:
 def _read_accumulator(archive: Archive) -> Accumulator:
     mean = archive.array("moments/mean", (None,))
     d = len(mean)
-    scatter = archive.array("moments/scatter", (d * (d + 1) // 2,))  # before d * d numbers are allocated
-    accumulator = Accumulator.empty(d)
+    triangular = "moments/factor" in archive.unread
+    # The entries are read first, so that a small file cannot make us allocate d * d numbers.
+    entries = archive.array("moments/factor" if triangular else "moments/scatter", (d * (d + 1) // 2,))
+    accumulator = Accumulator.empty(d, triangular=triangular)
     accumulator.weight = archive.number("moments/weight")
     accumulator.product_error = archive.number("moments/scatter_error")
     accumulator.mean_hi[:], accumulator.mean_lo[:] = mean, archive.array("moments/mean_remainder", (d,))
     accumulator.scale[:] = archive.array("moments/gain", (d,))
     accumulator.rounded[:] = archive.array("moments/floating", (d,), "?")
-    accumulator.scatter[_upper(d)] = scatter
     _require(
         accumulator.weight >= 0 and 0 <= accumulator.product_error < 1,
         "the weight or the scatter's error is out of range",
     )
     _require((np.frexp(accumulator.scale)[0] == 0.5).all(), "a gain is not a power of two")
+    if (triangle := accumulator.triangle) is not None:
+        triangle[_upper(d)], accumulator.factor_error = entries, archive.number("moments/factor_error")
+        accumulator.scatter[:] = np.einsum("ij,ij->j", triangle, triangle)
+        in_range = np.isfinite(accumulator.scatter).all() and 0 <= accumulator.factor_error < 1
+        _require(in_range and triangle.diagonal().min() >= 0, "the factor or its error is out of range")
+        return accumulator
+    accumulator.scatter[_upper(d)] = entries
     with np.errstate(over="ignore"):  # rounding can leave that of a constant column just below zero
         rounding = np.square(1e-3 * np.sqrt(accumulator.weight) * mean * accumulator.scale)
     _require((accumulator.scatter.diagonal() >= -rounding).all(), "a sum of squares is negative")

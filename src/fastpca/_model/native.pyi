@@ -21,15 +21,13 @@ class AtomicStream:
     def add_small(self, X: Any) -> bool: ...
     def absorb(
         self,
-        batch: Accumulator,
-        names: tuple[Any, ...] | None,
-        single: bool,
-        weighted: bool,
-        rows: int,
-        count: float,
-        squared_weights: float = 0,
-        halflives: float = 0,
+        target: Accumulator | None,
+        batch: Accumulator | None,
+        limits: np.ndarray | None,
+        batch_fields: tuple[Any, ...],
     ) -> None: ...
+    limits: np.ndarray | None
+    checked_rows: int
 
 def stream_after_fit(cls: type[_T], fitted: FitFields, scaling: Scaling, rows: int, weighted: bool) -> _T: ...
 

@@ -141,7 +141,7 @@ class PCA:
         settings = _one_pass_settings(self)
         if stream.resolved is not None:
             stream.check_can_go_on(settings)
-        solution = covariance.solve_moments(stream.scaling(settings), settings, max(stream.rows, stream.count))
+        solution = covariance.solve_moments(stream.scaling(settings), settings, stream.rows, weight=stream.count)
         fitted = new_fit(Fitted, solution, settings, stream.names)
         fitted.weight = stream.count
         return fitted

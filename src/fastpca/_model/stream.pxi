@@ -5,11 +5,11 @@ from threading import RLock
 
 from fastpca._runtime.errors import raise_out_of_range
 from fastpca._runtime.platform import after_fork
-from fastpca._solvers.native import small_update
-from fastpca._sources.names import positions_of
+from fastpca._solvers.native import small_moments
 
 cimport cython
 from libc.math cimport INFINITY, exp2
+from fastpca._accuracy.native cimport stays_within
 from fastpca._runtime.native cimport is_single
 from fastpca._linalg.moments.native cimport Accumulator, Scaling
 
@@ -30,6 +30,8 @@ cdef class AtomicStream:
 
     cdef public Accumulator accumulator
     cdef public object fitted, halflife, names, resolved
+    cdef public object limits  # of a scatter's diagonal, up to which it is known to be accurate; None if unchecked
+    cdef public Py_ssize_t checked_rows  # when a triangle last proved unfit to become a scatter
     cdef public Py_ssize_t rows
     cdef public double count, squared_weights
     cdef public bint single, weighted
@@ -56,48 +58,40 @@ cdef class AtomicStream:
 
     def add_small(self, X):
         """Add a small plain array without weights. Returns False, and does nothing, for any other batch."""
-        if self.halflife is not None or self.accumulator is None:
+        cdef Accumulator batch
+        if self.halflife is not None or self.limits is None:
             return False
         lock = self.own_lock()
         lock.acquire()  # quicker than `with`
         try:
-            rows = small_update(X, self.accumulator)
-            if not rows:
+            batch = small_moments(X, self.accumulator.moments.d)
+            if batch is None or not stays_within(self.accumulator, batch, 1, self.limits):
                 return False
-            self.rows += <Py_ssize_t>rows
-            self.count += <Py_ssize_t>rows
+            self.accumulator.merge(batch, 0, True)
+            self.rows += <Py_ssize_t>batch.moments.weight[0]
+            self.count += batch.moments.weight[0]
             self.single = self.single and is_single(X)
             self.forget_fit()
             return True
         finally:
             lock.release()
 
-    def absorb(
-        self, Accumulator batch, names, bint single, bint weighted, Py_ssize_t rows, double count,
-        double squared_weights=0, double halflives=0,
-    ):
-        """Age the rows so far by `halflives`, and add a batch with these fields. A first batch is kept, not copied."""
-        lock = self.own_lock()
-        lock.acquire()
-        try:
-            if not (rows or (halflives and self.rows)):
-                return
-            if self.names and names and self.names != names:
-                batch = batch.take(positions_of(self.names, names))
-            if self.count + count == INFINITY:
-                raise_out_of_range()
-            if self.accumulator is None:
-                self.accumulator, self.single = batch, single
-            else:
-                self.accumulator.merge(batch, halflives, True)
-            self.squared_weights = self.squared_weights * exp2(-2 * halflives) + squared_weights
-            if rows:
-                self.names = self.names or names
-                self.single, self.weighted = self.single and single, self.weighted or weighted
-                self.rows, self.count = self.rows + rows, self.count + count
-            self.forget_fit()
-        finally:
-            lock.release()
+    def absorb(self, Accumulator target, Accumulator batch, limits, batch_fields):
+        """Merge `batch` into `target`, which becomes the accumulator. Either may be None. The caller holds the lock."""
+        cdef double count, squared_weights, halflives
+        cdef Py_ssize_t rows
+        names, single, weighted, rows, count, squared_weights, halflives = batch_fields
+        if self.count + count == INFINITY:
+            raise_out_of_range()
+        if target is not None and batch is not None:
+            target.merge(batch, halflives, True)
+        self.single = single if self.accumulator is None else self.single and (single or not rows)
+        self.accumulator, self.limits = batch if target is None else target, limits
+        self.squared_weights = self.squared_weights * exp2(-2 * halflives) + squared_weights
+        if rows:
+            self.names, self.weighted = self.names or names, self.weighted or weighted
+            self.rows, self.count = self.rows + rows, self.count + count
+        self.forget_fit()
 
 
 def stream_after_fit(type cls, FitFields fitted, Scaling scaling, Py_ssize_t rows, bint weighted):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastpca._accuracy.native import growth_limits, householder_error, stays_within
 from fastpca._io.state import MomentsState, fields_of
 from fastpca._linalg.moments.native import Accumulator, Scaling, unbiased_exponential_divisor
 from fastpca._model.fitted import Fitted
@@ -14,18 +15,36 @@ from fastpca._model.native import AtomicStream
 from fastpca._runtime.errors import check_weights
 from fastpca._runtime.native import is_plain
 from fastpca._solvers import covariance
+from fastpca._solvers.factor import triangular_form
 from fastpca._solvers.native import Settings
 from fastpca._solvers.problem import EPS, accumulate_rows
+from fastpca._solvers.svd import triangular_rows
 from fastpca._sources import Source, as_table_or_source, is_stream, names_of, source_of
+from fastpca._sources.names import positions_of
 from fastpca._sources.stream import for_each_batch
 
 _FAINTEST = 1e-300  # weight of a decayed row; at zero, a NaN in it would go unnoticed
+
+
+class BatchFields(NamedTuple):
+    """What a batch adds to a stream besides its moments."""
+
+    names: tuple[Any, ...] | None
+    single: bool
+    weighted: bool
+    rows: int
+    weight: float
+    squared_weights: float = 0
+    halflives: float = 0  # by which it ages the rows before it
 
 
 class Stream(AtomicStream, MomentsState):
     """A batch is summed apart, without the lock, and then enters by one call of `absorb`.
 
     Hold `lock` to read the accumulator, or several fields that must agree.
+
+    The accumulator holds a scatter while that resolves every variance. For collinear or singular rows it holds a
+    triangular factor, which takes several times as long to add to.
     """
 
     fitted: Fitted | None  # a model's answer for these rows, until more arrive
@@ -40,7 +59,12 @@ class Stream(AtomicStream, MomentsState):
     def _copied_fields(self) -> dict[str, Any]:
         with self.lock:
             accumulator = self.accumulator and self.accumulator.copy()
-            return fields_of(self, MomentsState) | {"accumulator": accumulator, "fitted": self.fitted}
+            return fields_of(self, MomentsState) | {
+                "accumulator": accumulator,
+                "fitted": self.fitted,
+                "limits": self.limits,
+                "checked_rows": self.checked_rows,
+            }
 
     def copy(self) -> Stream:
         return Stream.of(self._copied_fields())
@@ -71,7 +95,7 @@ class Stream(AtomicStream, MomentsState):
             batch = part.accumulator or Accumulator.empty(self.seen().d)
             halflives = 0 if self.halflife is None else rows / self.halflife
             fields = part.names, part.single, part.weighted, part.rows, part.count, part.squared_weights
-            self.absorb(batch.whole(), *fields, halflives)
+            self._add_moments(batch.whole(), BatchFields(*fields, halflives))
 
     def _open(self, X: Any, sample_weight: Any) -> Source | None:
         """None for an empty list."""
@@ -91,13 +115,9 @@ class Stream(AtomicStream, MomentsState):
             raise ValueError(f"X has {table.shape[1]} columns, but the rows so far have {self.accumulator.d}")
 
     def _add_table(self, table: Source) -> None:
-        if self.halflife is None:
-            batch = accumulate_rows(table)  # first, because a Dask array's rows are counted on the way
-            self.absorb(batch, table.names, table.single, table.weighted, table.counted_rows(), batch.weight)
-        else:
-            self._add_with_decay(table, self.halflife)
+        self._add_rows(table, None if self.halflife is None else self._weight_by_age(table, self.halflife))
 
-    def _add_with_decay(self, source: Source, halflife: float) -> None:
+    def _weight_by_age(self, source: Source, halflife: float) -> BatchFields:
         """Each row is weighted by its age at the end of the batch."""
         if source.remote:
             raise TypeError("Moments with a halflife needs its batches in order, not as a Dask array")
@@ -108,8 +128,68 @@ class Stream(AtomicStream, MomentsState):
         source.weights = weights = decay if given is None else decay * given
         with np.errstate(over="ignore"):
             count = n if given is None else float(given.sum(dtype=np.float64))
-        batch, squared_weights = accumulate_rows(source), float(np.einsum("i,i", weights, decay))
-        self.absorb(batch, source.names, source.single, given is not None, rows, count, squared_weights, n / halflife)
+        squared_weights = float(np.einsum("i,i", weights, decay))
+        return BatchFields(source.names, source.single, given is not None, rows, count, squared_weights, n / halflife)
+
+    def _add_rows(self, source: Source, fields: BatchFields | None) -> None:
+        """The rows are read a second time only on the batch where a scatter stops being enough."""
+        accumulator = self.accumulator
+        if accumulator is None:
+            triangular = source.shape[0] <= source.shape[1] and not source.single
+        else:
+            triangular = accumulator.triangle is not None
+        batch = triangular_rows(source) if triangular else accumulate_rows(source)
+        # Only now, because a Dask array's rows are counted on the way.
+        fields = fields or BatchFields(
+            source.names, source.single, source.weighted, source.counted_rows(), batch.weight
+        )
+        if not self._try_to_absorb(batch, fields):
+            self._try_to_absorb(triangular_rows(source), fields)
+
+    def _add_moments(self, batch: Accumulator, fields: BatchFields) -> None:
+        if not self._try_to_absorb(batch, fields):
+            self._try_to_absorb(triangular_form(batch), fields)
+
+    def _try_to_absorb(self, batch: Accumulator, fields: BatchFields) -> bool:
+        """False, with nothing changed, if the batch is a scatter and is needed in triangular form."""
+        with self.lock:
+            if not (fields.rows or (fields.halflives and self.rows)):
+                return True
+            if self.names and fields.names and self.names != fields.names:
+                batch = batch.take(positions_of(self.names, fields.names))
+            target, decay = self.accumulator, 0.5**fields.halflives
+            if batch.triangle is not None:
+                self.absorb(target and self._triangular(target), batch, None, fields)
+                self._return_to_scatter()
+            elif target is not None and target.triangle is not None:
+                return False
+            elif target is not None and self.limits is not None and stays_within(target, batch, decay, self.limits):
+                self.absorb(target, batch, self.limits * decay, fields)
+            else:
+                merged = batch if target is None else target.copy().merge(batch, fields.halflives, True)
+                single = fields.single and (target is None or self.single)
+                limits = growth_limits(merged, single) if merged.weight else np.zeros(merged.d)
+                if limits is None:
+                    return False
+                self.absorb(merged, None, limits, fields)
+            return True
+
+    def _triangular(self, accumulator: Accumulator) -> Accumulator:
+        """A fit of all the components has refined them, and so knows more than the scatter it left."""
+        fit = self.fitted and (self.fitted.principal or self.fitted)
+        if accumulator.triangle is not None or fit is None or fit.rest or self.single or not fit.settings.center:
+            return triangular_form(accumulator)
+        rows = fit.components * (fit.deviations * fit.divisor**0.5)[:, None] * (fit.column_scale * accumulator.scale)
+        return accumulator.with_factor(rows, householder_error(accumulator.d**2))
+
+    def _return_to_scatter(self) -> None:
+        """Every stream is singular until it has more rows than columns, so this is tried each time they double."""
+        accumulator = self.accumulator
+        if accumulator is not None and accumulator.weight and self.rows > max(accumulator.d, 2 * self.checked_rows):
+            self.checked_rows, scatter = self.rows, accumulator.as_scatter()
+            if (limits := growth_limits(scatter, self.single)) is not None:
+                self.accumulator = scatter
+                self.limits = limits
 
     def merge(self, other: Stream) -> None:
         if self.halflife is not None or other.halflife is not None:
@@ -118,7 +198,8 @@ class Stream(AtomicStream, MomentsState):
         with first.lock, second.lock:
             if other.accumulator is not None:
                 batch = other.accumulator.copy() if self.accumulator is None else other.accumulator
-                self.absorb(batch, other.names, other.single, other.weighted, other.rows, other.count)
+                fields = BatchFields(other.names, other.single, other.weighted, other.rows, other.count)
+                self._add_moments(batch, fields)
 
     def seen(self) -> Accumulator:
         if self.accumulator is None or not self.accumulator.weight:

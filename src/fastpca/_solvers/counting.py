@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from math import lgamma, log, pi
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastpca._accuracy.native import rest_is_resolved
 from fastpca._linalg.moments.native import Scaling
-from fastpca._solvers.native import Settings
 from fastpca._solvers.problem import Solution
+
+if TYPE_CHECKING:
+    from fastpca._solvers.native import Settings
 
 _SHARE_ULPS = 8  # of rounding allowed when a share is compared with its target
 _TIED = 1e-9
@@ -99,7 +102,7 @@ def truncate(
     solver: str,
     possible: int,
 ) -> Solution:
-    """Keep what was asked for from settled values, of which at most `possible` can be nonzero."""
+    """Keep what was asked for from values whose noise is zeroed, of which at most `possible` can be nonzero."""
     count = most if type(settings.n_components) is int else kept_count(settings, values, scaling, most)
     rest = sum(values[count:].tolist()) if len(values) >= possible else scaling.total - sum(values.tolist())
     if count < len(values):

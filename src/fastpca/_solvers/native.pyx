@@ -5,6 +5,7 @@ cimport numpy as cnp
 cnp.import_array()
 
 include "settings.pxi"
+include "covariance.pxi"
 include "small.pxi"
 include "gram.pxi"
 include "precomputed.pxi"

@@ -2,70 +2,27 @@
 
 import numpy as np
 
+from fastpca._accuracy.native import eigenvalues_exceed, most_matrix_noise, unit_diagonal
+from fastpca._linalg.eigen.native import rough_eigenpairs
 from fastpca._linalg.products.native import as_mean
 from fastpca._runtime.errors import check_finite
+from fastpca._solvers import svd
 from fastpca._solvers.counting import most_components, truncate
-from fastpca._solvers.covariance import live_eigenpairs
+from fastpca._solvers.factor import factor_of
 from fastpca._sources import names_of, read_whole, unframed
 
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport fabs, frexp, ldexp, sqrt
+from libc.math cimport frexp, ldexp
 
-from fastpca._linalg.eigen.native cimport eigenpairs, symmetric_copy
-from fastpca._accuracy.native cimport rest_is_resolved, zero_noise
-from fastpca._runtime.native cimport as_array, doubles, is_single, new_matrix, new_vector
+from fastpca._accuracy.native cimport zero_noise
+from fastpca._linalg.eigen.native cimport symmetric_copy
 from fastpca._linalg.moments.native cimport Accumulator, Scaling, new_accumulator
+from fastpca._runtime.native cimport as_array, doubles, is_single
 
-cdef enum:
-    NOISE_SKEW = 4
-    LAPACK_ORDER = 64  # from here its factorisation repays the call
-
-# Of each given entry, relative to sqrt(C_ii * C_jj). One in float32 was most likely rounded once, from float64.
+# The error of each given entry, relative to sqrt(C_ii * C_jj). One in float32 was most likely rounded from float64.
 cdef double DOUBLE_ROUNDING = 32 * DBL_EPSILON, SINGLE_ROUNDING = 2 * FLT_EPSILON
-
-
-cdef cnp.ndarray _unit_diagonal(cnp.ndarray matrix, double shift):
-    """The matrix scaled to a diagonal of ones, less `shift` times the identity.
-
-    Entries are kept within 2 of zero, which is enough to show that it is not semidefinite.
-    """
-    cdef Py_ssize_t i, j, d = cnp.PyArray_DIM(matrix, 0)
-    cdef cnp.ndarray result = new_matrix(d, d), reciprocals = new_vector(d)
-    cdef const double* given = doubles(matrix)
-    cdef double* scaled = doubles(result)
-    cdef double* gains = doubles(reciprocals)
-    cdef double largest = 0
-    for i in range(d):
-        largest = max(largest, fabs(given[i * (d + 1)]))
-    for i in range(d):
-        gains[i] = 1 / sqrt(fabs(given[i * (d + 1)]) or largest or 1.0)
-    for i in range(d):
-        for j in range(i, d):
-            scaled[i * d + j] = scaled[j * d + i] = min(max(given[i * d + j] * gains[i] * gains[j], -2.0), 2.0)
-        scaled[i * (d + 1)] -= shift
-    return result
-
-
-cdef bint _is_definite(cnp.ndarray matrix) except -1:
-    """Whether elimination finds only positive pivots. It may overwrite the matrix."""
-    cdef Py_ssize_t i, j, k, d = cnp.PyArray_DIM(matrix, 0)
-    cdef double* entries = doubles(matrix)
-    cdef double factor
-    if d >= LAPACK_ORDER:
-        try:
-            np.linalg.cholesky(matrix)
-        except np.linalg.LinAlgError:
-            return False
-        return True
-    for k in range(d):
-        if not entries[k * d + k] > 0:
-            return False
-        for i in range(k + 1, d):
-            factor = entries[k * d + i] / entries[k * d + k]
-            for j in range(i, d):
-                entries[i * d + j] -= factor * entries[k * d + j]
-    return True
+cdef double NEGATIVE_SHARE = 0.05  # of the trace; rounded or pairwise entries leave less in negative eigenvalues
 
 
 cdef tuple _accumulator(cnp.ndarray matrix, cnp.ndarray mean, n_samples, double ddof, double product_error):
@@ -89,41 +46,31 @@ cdef tuple _accumulator(cnp.ndarray matrix, cnp.ndarray mean, n_samples, double 
     return accumulator, divisor
 
 
-cdef tuple _rank_and_noise(cnp.ndarray matrix, double rounding, double shared_rounding):
-    """Of the matrix scaled to unit diagonal, so that units do not matter. Raises if it is clearly indefinite."""
-    cdef Py_ssize_t d = cnp.PyArray_DIM(matrix, 0)
-    cdef double noise = rounding * sqrt(d)
-    if _is_definite(_unit_diagonal(matrix, 2 * noise + d * DBL_EPSILON)):
-        return d, noise
-    values = eigenpairs(_unit_diagonal(matrix, 0), d, 1.0, False, False)[0]
-    cdef double least = values[d - 1]
-    if least > noise:
-        return d, noise
-    if least < -16 * rounding * d:
-        smallest = eigenpairs(matrix, d, 1.0, False, False)[0][d - 1]
-        raise ValueError(f"C is not a covariance matrix: it has the negative eigenvalue {smallest:.6g}")
-    # Rounding moves zero eigenvalues both ways, so the negative ones show how large the positive ones may be.
-    # Equal entries round alike, so the errors of columns that move together add up as the columns do.
-    noise = max(noise, -NOISE_SKEW * least, shared_rounding * <double>values[0])
-    return int(np.count_nonzero(values > noise)), noise
+cdef _check_nearly_semidefinite(values):
+    if -values[values < 0].sum() > NEGATIVE_SHARE * values.sum():
+        raise ValueError(
+            f"C is not a covariance matrix: it has the negative eigenvalue {values[len(values) - 1]:.6g}, and "
+            f"such eigenvalues sum to over {NEGATIVE_SHARE:.0%} of its trace; check how it was computed"
+        )
 
 
-cdef tuple _settled_pairs(Scaling scaling, Py_ssize_t count, Py_ssize_t rank, double noise):
-    """Just `count` eigenpairs if no variance is zero and the others' sum is resolved, and otherwise all."""
-    matrix = scaling.matrix()
-    cdef Py_ssize_t d = scaling.accumulator.moments.d
-    if count < d and rank == d + (not scaling.units.center):
-        values, axes, error = eigenpairs(matrix, count, scaling.units.eps)
-        if zero_noise(scaling, values, axes, noise, error) == count:
-            if rest_is_resolved(scaling, values, count, DOUBLE_ROUNDING):
-                return values, axes
-    values, axes, error = live_eigenpairs(scaling, matrix, d)
-    if rank < d:
-        widths = np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
-        clarity = np.divide(values - error, widths, out=np.zeros(d), where=widths > 0)
-        values[np.argsort(-clarity, kind="stable")[rank:]] = 0
-    zero_noise(scaling, values, axes, noise, error)
-    return values, axes
+cdef _solve_singular(cnp.ndarray given, Scaling scaling, settings, Py_ssize_t most, double rounding):
+    """For a matrix with eigenvalues that are zero or negative. The negative ones count as zero."""
+    cdef Py_ssize_t d = len(given)
+    cdef bint explained = given.diagonal().min() >= 0 and not given[given.diagonal() == 0].any()
+    mean = scaling.accumulator.mean_hi * (scaling.accumulator.weight / scaling.divisor) ** 0.5
+    if explained and eigenvalues_exceed(unit_diagonal(given)[0], -16 * rounding * d):
+        factor, error = factor_of(given, rounding)
+        factor = (factor if scaling.units.center else np.vstack([factor, mean])) * scaling.factor
+        return svd.solve_rows(factor, settings, scaling, most, d + 1, "covariance", error)
+    factor = scaling.factor if scaling.units.standardize else np.full(d, ldexp(1, -scaling.units.exponent))
+    _check_nearly_semidefinite(rough_eigenpairs(given)[0])
+    matrix = given if scaling.units.center else given + np.outer(mean, mean)
+    values, axes, error = rough_eigenpairs(matrix * np.outer(factor, factor))
+    _check_nearly_semidefinite(values)
+    zero_noise(scaling, values, axes, rounding, error, 0, d)
+    scaling.total = values.sum()
+    return truncate(settings, scaling, values, axes, most, "covariance", d)
 
 
 cdef _checked_mean(mean, Py_ssize_t d, names):
@@ -154,10 +101,13 @@ def solve_precomputed(C, mean, n_samples, settings):
 
     matrix = symmetric_copy(given, "C")
     cdef double rounding = SINGLE_ROUNDING if single else DOUBLE_ROUNDING
-    rank, noise = _rank_and_noise(matrix, rounding, SINGLE_ROUNDING / 4 if single else rounding)
     accumulator, divisor = _accumulator(matrix, center, n_samples, ddof, rounding)
     scaling = Scaling.__new__(Scaling, accumulator, divisor, single, centered, standardize)
-    most = most_components(settings, n_samples or d, d)
-    count = most if type(n_components) is int else d
-    values, axes = _settled_pairs(scaling, count, rank + (not centered), noise)
-    return truncate(settings, scaling, values, axes, most, "covariance", d), names
+    cdef Py_ssize_t most = most_components(settings, n_samples or d, d)
+    scaled, varying, _ = unit_diagonal(matrix)
+    if len(varying) == d and eigenvalues_exceed(scaled, most_matrix_noise(d + 2, rounding)):
+        accumulator.product_error = 0  # No eigenvalue is near the noise, so the entries can be taken as they are.
+        solution = solve_scatter(scaling, settings, most, d + 1, None)
+        accumulator.product_error = rounding
+        return solution, names
+    return _solve_singular(matrix, scaling, settings, most, rounding), names

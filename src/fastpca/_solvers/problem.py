@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
+from operator import iadd
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fastpca._accuracy.native import scores_noise as scores_noise
 from fastpca._linalg import blocks
 from fastpca._linalg.moments.native import Accumulator, Scaling
 from fastpca._runtime.errors import raise_out_of_range
@@ -29,7 +31,14 @@ class Solution(NamedTuple):
     solver: str
 
 
+def _column_moments(weights: np.ndarray | None, block: blocks.Block, _: object) -> list[Accumulator]:
+    return [blocks.accumulate(block, weights, diagonal=True)]
+
+
 def accumulate_rows(source: Source, diagonal: bool = False, allow_single: bool = False) -> Accumulator:
+    if diagonal and source.by_columns:
+        task = partial(_column_moments, source.weights)
+        return blocks.join_columns(source.reduce_columns(task, iadd, (None, None, None), drop_unweighted=False))
     task = partial(blocks.accumulate, diagonal=diagonal, allow_single=allow_single)
     return source.reduce(task, Accumulator.merge, 1 if diagonal else source.shape[1] // 2)
 
@@ -41,8 +50,3 @@ def scale_rows(source: Source, settings: Settings, diagonal: bool, allow_single:
     if accumulator.weight * scaling.total > _LARGEST_SCATTER:
         raise_out_of_range()
     return scaling
-
-
-def scores_noise(d: int) -> float:
-    """The variance that float64 rounding adds to scores, as a share of the columns' variances."""
-    return (4 + d / 4) * EPS**2

@@ -8,24 +8,31 @@ accuracy. Only the rows and columns of the unresolved axes are measured.
 from __future__ import annotations
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastpca._accuracy.native import tolerance
+from fastpca._accuracy import scores as verdicts
+from fastpca._accuracy.native import first_unresolved, rounding_may_swamp, scores_noise, zero_noise
 from fastpca._linalg import blocks
 from fastpca._linalg.eigen.graded import JACOBI_ORDER, resolve_tail
 from fastpca._linalg.eigen.native import jacobi_eigenpairs, rough_eigenpairs
 from fastpca._linalg.moments.native import Accumulator, Scaling
 from fastpca._linalg.products.native import multiply
-from fastpca._solvers.problem import EPS, scores_noise
+from fastpca._solvers import svd
+from fastpca._solvers.counting import truncate
+from fastpca._solvers.problem import Solution, scale_rows
 from fastpca._sources import Source
+from fastpca._sources.dense import ArraySource
+
+if TYPE_CHECKING:
+    from fastpca._solvers.native import Settings
 
 Measured = tuple[Accumulator, np.ndarray | float]
 
 _MOST_PASSES = 4
-_NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
-_FIRST_ORDER = 1e-10  # the square of a smaller angle is lost in rounding
-_CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
+_TAIL_MARGIN = 30  # Variances this close to being unresolved are measured again too.
+_FIRST_ORDER = 1e-10  # The square of a smaller angle is lost in rounding.
 
 
 def _measure(
@@ -71,31 +78,6 @@ def _leaks_removed(matrix: np.ndarray, values: np.ndarray, rotation: np.ndarray)
     return angles.T - angles
 
 
-def _noise(scaling: Scaling, axes: np.ndarray) -> np.ndarray:
-    return scores_noise(axes.shape[1]) * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
-
-
-def _errors(
-    scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, values: np.ndarray, rotation: np.ndarray, start: int
-) -> np.ndarray:
-    """Of the variances that `rotation` finds in `matrix`, which was measured along `axes` from `start` on."""
-    noise = np.einsum("ij,ij,j->i", rotation, rotation, _noise(scaling, axes) / _NOISE_MARGIN)
-    errors = np.einsum("ij,ij,j->i", rotation, rotation, _CANCELLED_ULPS * EPS * matrix.diagonal())
-    errors += noise + np.sqrt(noise) * np.sqrt(values) / 2  # the noise of the scores also beats with their signal
-    if start:
-        # What leaked from the earlier axes is known only as well as their variances are.
-        trusted = matrix.diagonal()[:start]
-        leaks = multiply(rotation[start:, start:], matrix[start:, :start])
-        gains = np.divide(tolerance(scaling.eps), trusted, out=np.zeros(start), where=trusted > 0)
-        errors[start:] += np.einsum("ij,ij->i", leaks * gains, leaks)
-    return errors
-
-
-def _allowed(scaling: Scaling, values: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    noise = _noise(scaling, axes)
-    return tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise
-
-
 def _solve(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, trusted: int) -> tuple[np.ndarray, ...]:
     """The variances, the rotation and the new axes. The first `trusted` axes need no rotation among themselves."""
     if trusted and len(matrix) > JACOBI_ORDER:
@@ -103,7 +85,7 @@ def _solve(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, trusted: int)
             matrix, matrix.diagonal(), np.eye(len(matrix)), trusted, rough_eigenpairs, scaling.eps
         )
         values, rotated = values.clip(min=0), multiply(rotation, axes)
-        if (_NOISE_MARGIN * error <= _allowed(scaling, values, rotated)).all():
+        if verdicts.solver_error_is_negligible(scaling, values, rotated, error):
             return values, rotation, rotated
     values, rotation = jacobi_eigenpairs(matrix)
     return values, rotation, multiply(rotation, axes)
@@ -120,10 +102,38 @@ def refine(
     for _ in range(_MOST_PASSES):
         matrix = _scores_covariance(source, scaling, values, axes, start)
         values, rotation, rotated = _solve(scaling, matrix, axes, trusted)
-        errors = _errors(scaling, matrix, axes, values, rotation, start)
+        errors = verdicts.refined_errors(scaling, matrix, axes, values, rotation, start)
         axes, start, trusted = rotated, 0, 0
-        if (errors <= _allowed(scaling, values, axes)).all():
+        if verdicts.are_resolved(scaling, values, axes, errors):
             return values, axes
         # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
         axes += multiply(_leaks_removed(matrix, values, rotation), axes)
     return None
+
+
+def solve(
+    table: Source | np.ndarray,
+    settings: Settings,
+    scaling: Scaling,
+    pairs: tuple[np.ndarray, np.ndarray, float],
+    most: int,
+    possible: int,
+) -> Solution:
+    """Go on from all the eigenpairs of the scatter, and the eigensolver's error."""
+    source = table if isinstance(table, Source) else ArraySource(table)
+    values, axes, error = pairs
+    d = len(values)
+    varying = d - scaling.constant_count
+    start = min(first_unresolved(scaling, values, axes, error, d, possible, False, _TAIL_MARGIN), varying - 1)
+    if rounding_may_swamp(scaling, axes[start:]):
+        return svd.solve(source, settings, scaling)
+    refined = refine(source, scaling, values[:varying], axes[:varying], start)
+    if refined is None:
+        return svd.solve(source, settings, scaling)
+    values[:varying], axes[:varying] = refined
+    zero_noise(scaling, values, axes, scores_noise(d), 0, verdicts.SHARED_SCORES_NOISE, possible)
+    return truncate(settings, scaling, values, axes, most, "covariance", possible)
+
+
+def in_float64(table: Source | np.ndarray, settings: Settings) -> Scaling:
+    return scale_rows(table if isinstance(table, Source) else ArraySource(table), settings, False)

@@ -2,13 +2,13 @@
 #
 # Each function returns None for what it does not cover, and the caller then takes the full route.
 
+from fastpca._solvers.counting import most_components
+
 cimport numpy as cnp
 
-from fastpca._linalg.eigen.native cimport eigenpairs
 from fastpca._linalg.batched.native cimport covariance_stack
 from fastpca._linalg.moments.native cimport dense_moments
-from fastpca._accuracy.native cimport first_unresolved, rest_is_resolved, zero_noise
-from fastpca._runtime.native cimport Columns, check_ddof, doubles, is_single, kind_of, table_of
+from fastpca._runtime.native cimport Columns, check_ddof, is_single, kind_of, table_of
 from fastpca._linalg.moments.native cimport Accumulator, Scaling
 from fastpca._kernels.abi.base cimport Table
 from fastpca._kernels.abi.moments cimport enough_rows
@@ -26,13 +26,11 @@ cdef inline bint _is_small(X, int least_ndim) noexcept:
     )
 
 
-def small_update(X, Accumulator accumulator):
-    """Merge in a table or row that has the accumulator's columns, deferring as `Moments` does. Returns its number of rows."""
-    if accumulator is None or not _is_small(X, 1) or cnp.PyArray_DIM(X, cnp.PyArray_NDIM(X) - 1) != accumulator.moments.d:
+def small_moments(X, Py_ssize_t d):
+    """Of a table or one row that has `d` columns."""
+    if not _is_small(X, 1) or cnp.PyArray_DIM(X, cnp.PyArray_NDIM(X) - 1) != d:
         return None
-    table = X if cnp.PyArray_NDIM(X) == 2 else X[None]
-    accumulator.merge(dense_moments(table, None), 0, True)
-    return cnp.PyArray_DIM(table, 0)
+    return dense_moments(X if cnp.PyArray_NDIM(X) == 2 else X[None], None)
 
 
 def small_covariance(X, ddof, bint correlation):
@@ -45,28 +43,14 @@ def small_covariance(X, ddof, bint correlation):
 
 
 def small_solution(X, settings):
-    """The fields of the covariance route's `Solution`, if its first answer needs no more work."""
-    n_components, standardize, _, center, ddof, solver = <tuple>settings
-    if solver != "auto" or not (n_components is None or type(n_components) is int):
-        return None
-    if not (X.shape[0] * X.shape[1] <= SMALL_ELEMENTS if type(X) is Columns else _is_small(X, 2)):
+    """The covariance route's `Solution`."""
+    _, standardize, _, center, ddof, solver = (<tuple>settings)[:6]
+    if solver != "auto" or not (X.shape[0] * X.shape[1] <= SMALL_ELEMENTS if type(X) is Columns else _is_small(X, 2)):
         return None
     cdef Table table = table_of(X)
-    cdef Py_ssize_t i, n = table.rows, d = table.cols
-    if not d <= min(n - 1, <Py_ssize_t>SMALL_COLUMNS) or (n_components or 0) > d or not enough_rows(n, ddof):
+    cdef Py_ssize_t n = table.rows
+    if not table.cols <= min(n - 1, <Py_ssize_t>SMALL_COLUMNS) or not enough_rows(n, ddof):
         return None
-    cdef Py_ssize_t count = n_components or d
-    cdef Accumulator accumulator = dense_moments(X, None, False, True)
-    cdef Scaling scaling = Scaling.__new__(Scaling, accumulator, n - <double>ddof, is_single(X), center, standardize)
-    if scaling.constant_count:
-        return None
-    values, axes, error = eigenpairs(scaling.matrix(), count, scaling.units.eps)
-    if first_unresolved(scaling, values, axes, error, count) < count:
-        return None
-    if count < d and not rest_is_resolved(scaling, values, count, accumulator.product_error):
-        return None
-    zero_noise(scaling, values, axes, accumulator.product_error, error)
-    cdef double kept = 0
-    for i in range(count):
-        kept += doubles(values)[i]
-    return scaling, values, axes, scaling.total - kept if count < d else 0.0, "covariance"
+    cdef Accumulator moments = dense_moments(X, None, False, True)
+    cdef Scaling scaling = Scaling.__new__(Scaling, moments, n - <double>ddof, is_single(X), center, standardize)
+    return solve_scatter(scaling, settings, most_components(settings, n, table.cols), n, X)

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastpca._accuracy.native import zero_noise
+from fastpca._accuracy.native import householder_error, scores_noise, zero_noise
 from fastpca._linalg import blocks, orthonormal
 from fastpca._linalg.eigen import lapack
-from fastpca._linalg.moments.native import Scaling
+from fastpca._linalg.moments.native import Accumulator, Scaling, jacobi_svd, triangular_moments
+from fastpca._linalg.sparse.rows import SparseRows
 from fastpca._runtime.errors import check_memory
 from fastpca._solvers.counting import most_components, truncate
-from fastpca._solvers.native import Settings
-from fastpca._solvers.problem import Solution, scores_noise
-from fastpca._solvers.refinement import refine
+from fastpca._solvers.problem import Solution
 from fastpca._sources import Source
 
-_QR_ELEMENTS = 1 << 17  # a block this size is factorised inside the cache
-_SVD_NOISE = 16  # Householder reflections round more than a product does
-_DOUBTFUL = 1e-22  # of the columns' variances; the long sums of a tall QR can leave this much, so measure it again
+if TYPE_CHECKING:
+    from fastpca._solvers.native import Settings
+
+_JACOBI_ORDER = 64  # Up to here Jacobi is as quick as LAPACK.
+_GRADED = 1e4  # Columns whose variances differ by more than this need Jacobi at any order.
+_LAPACK_NOISE = 16  # Its two-sided reflections round this many times more than a product does.
 
 
 def _weighted_rows(block: blocks.Block, weights: np.ndarray | None, centering: blocks.Centering) -> np.ndarray:
@@ -29,15 +32,33 @@ def _weighted_rows(block: blocks.Block, weights: np.ndarray | None, centering: b
     return rows
 
 
-def _triangle(block: blocks.Block, weights: np.ndarray | None, centering: blocks.Centering) -> np.ndarray:
-    n, d = block.shape
-    triangle = np.zeros((d, d), order="F")
-    step = max(_QR_ELEMENTS // d, min(d, 1024))
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
-        part = _weighted_rows(block[rows], None if weights is None else weights[rows], centering)
-        triangle = lapack.extend_triangle(triangle, part)
-    return triangle
+def _triangle(block: blocks.Block, weights: np.ndarray | None) -> Accumulator:
+    return triangular_moments(np.asarray(block) if isinstance(block, SparseRows) else block, weights)
+
+
+def triangular_rows(source: Source) -> Accumulator:
+    d = source.shape[1]
+    return source.reduce(_triangle, Accumulator.merge, 2 * d, 0 if source.fill == 1 else d)
+
+
+def solve_rows(
+    matrix: np.ndarray, settings: Settings, scaling: Scaling, most: int, rows: int, solver: str, column_error: float = 0
+) -> Solution:
+    """From a `matrix` whose matrix.T @ matrix is the covariance of this many `rows`, up to `column_error`."""
+    order, d = min(matrix.shape), matrix.shape[1]
+    possible = min(rows - settings.center, d - scaling.constant_count)
+    column_error = max(column_error, householder_error(order))
+    varying = scaling.variance[scaling.variance > 0]
+    values, axes = np.zeros(max(most, order)), np.zeros((max(most, order), d))
+    if order <= _JACOBI_ORDER or varying.max(initial=0) > _GRADED * varying.min(initial=np.inf):
+        (values[:order], axes[:order]), error = jacobi_svd(matrix, column_error), 0.0
+    else:
+        singular, axes[:order] = lapack.right_singular(matrix)
+        values[:order] = np.square(singular)
+        error = _LAPACK_NOISE * scores_noise(order) * values[0]
+    orthonormal.complete(axes, order)
+    zero_noise(scaling, values, axes, column_error**2, error, 0, possible)
+    return truncate(settings, scaling, values, axes, most, solver, min(possible, order))
 
 
 def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
@@ -45,24 +66,11 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     most = most_components(settings, n, d, scaling.accumulator.weight)
     check_memory(48.0 * min(n, d) * d, f'solver="svd" on a table of shape {source.shape}')
     if n >= d:
-        task = partial(_triangle, centering=scaling.centering)
-        matrix = source.reduce(task, lapack.extend_triangle, 4 * d, drop_unweighted=True)
-    else:
-        gather = partial(_weighted_rows, centering=scaling.centering)
-        matrix = source.reduce(gather, lambda first, second: np.vstack([first, second]), d, drop_unweighted=True)
-    singular, found, alike = lapack.right_singular(matrix)
-    values, axes = np.zeros(max(most, len(found))), np.zeros((max(most, len(found)), d))
-    possible = min(n - settings.center, d - scaling.constant_count)
-    values[:possible], axes[: len(found)] = np.square(singular[:possible] / np.sqrt(scaling.divisor)), found
-    orthonormal.complete(axes, len(found))
-    noise = _SVD_NOISE * scores_noise(min(n, d))
-    error = noise * values[0] if alike else 0
-    widths = np.einsum("ij,ij,j->i", axes[:possible], axes[:possible], scaling.variance)
-    if n >= d and (values[:possible] < _DOUBTFUL * widths).any():
-        if refined := refine(source, scaling, values, axes, 0):
-            (values, axes), error = refined, 0
-            values[possible:] = 0
-        else:
-            noise = _DOUBTFUL
-    zero_noise(scaling, values, axes, noise, error)
-    return truncate(settings, scaling, values, axes, most, "svd", possible)
+        scaling = Scaling(
+            triangular_rows(source), scaling.divisor, scaling.single, settings.center, settings.standardize
+        )
+        return solve_rows(scaling.rows(), settings, scaling, most, n, "svd", scaling.accumulator.factor_error)
+    gather = partial(_weighted_rows, centering=scaling.centering)
+    matrix = source.reduce(gather, lambda first, second: np.vstack([first, second]), d, drop_unweighted=True)
+    matrix /= np.sqrt(scaling.divisor)
+    return solve_rows(matrix, settings, scaling, most, n, "svd")

@@ -28,7 +28,7 @@ class ArraySource(Source):
     def __init__(self, array: np.ndarray) -> None:
         self.array = self.table = array
         self.shape = array.shape  # type: ignore[assignment]
-        if array.ndim != 2 or not array.shape[1]:
+        if len(array.shape) != 2 or not array.shape[1]:
             check_table_shape(array.shape)
         self.single = is_single(array)
 

@@ -18,11 +18,12 @@ cdef struct MomentsView:
     double* scale  # powers of two that keep the squares in range
     double* rounded  # 1 for a floating-point column, 0 for one of integers
     double* scatter  # sum of w * (x_i - mean_i) * scale_i * (x_j - mean_j) * scale_j, for j >= i
+    double* triangle  # NULL; or, beside a diagonal, the upper triangular R whose R.T @ R is the whole scatter
 
 cdef struct MergeJob:
     MomentsView target, source
     double decay  # applied to the target's weights first
-    double* compensation  # NULL, or `compensation_size` doubles: what is still to be added to the target's weight and scatter
+    double* compensation  # NULL, or `compensation_size` doubles still to be added to the target's weight and scatter
     double loss  # 1 - decay to full precision, and well under 1; needed only with a compensation
     bint fold  # leave in the compensation only what the target's entries cannot hold
 
@@ -33,6 +34,7 @@ cdef struct Units:
     double* factor  # 0 for a constant column
     double* variance
     double* floor  # the variance that rounding the column's values could cause
+    double* level  # the error that a rounding shared by the whole row could cause
     int exponent  # a standard deviation in solver units, times 2 ** exponent, is one in the model's
 
 # The covariance, or correlation, of the columns times `units.factor`, which may be NULL for 1.
@@ -44,8 +46,9 @@ cdef struct MatrixJob:
     bint single
 
 cdef struct MomentsKernels:
-    Kernel merge, write_matrix
+    Kernel merge, write_matrix, triangular_moments
     void (*fold_compensation)(const MomentsView*, double* compensation) noexcept nogil
+    void (*write_factor)(const MomentsView*, const Units*, double* rows) noexcept nogil
     void (*choose_units)(const MomentsView*, Units*) noexcept nogil
 
 
@@ -82,4 +85,15 @@ cdef inline MomentsView moments_at(double* data, Py_ssize_t d, bint diagonal) no
     moments.scale = data + 1 + 2 * d
     moments.rounded = data + 1 + 3 * d
     moments.scatter = data + 1 + 4 * d
+    moments.triangle = NULL
+    return moments
+
+
+cdef inline Py_ssize_t triangular_size(Py_ssize_t d) noexcept nogil:
+    return moments_size(d, True) + d * d
+
+
+cdef inline MomentsView triangular_at(double* data, Py_ssize_t d) noexcept nogil:
+    cdef MomentsView moments = moments_at(data, d, True)
+    moments.triangle = data + moments_size(d, True)
     return moments

@@ -2,9 +2,13 @@
 
 from fastpca._kernels.abi.accuracy cimport *
 
-include "noise.pxi"
+include "rounding.pxi"
+include "spectrum.pxi"
+include "lanes.pxi"
 
 cdef AccuracyKernels _accuracy_kernels
-_accuracy_kernels.noise_variance = noise_variance
-_accuracy_kernels.judge_variance = judge_variance
+_accuracy_kernels.first_unresolved = first_unresolved
+_accuracy_kernels.zero_own_noise = zero_own_noise
+_accuracy_kernels.zero_input_noise = zero_input_noise
+_accuracy_kernels.width_outside = width_outside
 tables["accuracy"] = PyCapsule_New(&_accuracy_kernels, NULL, NULL)

@@ -1,6 +1,8 @@
 # `covariance` and, with `job.standardize`, `correlation` on a stack.
 
-cdef inline MomentsView take_moments(Arena* arena, Py_ssize_t d) noexcept nogil:
+cdef inline MomentsView take_moments(Arena* arena, Py_ssize_t d, bint triangular=False) noexcept nogil:
+    if triangular:
+        return triangular_at(take_doubles(arena, triangular_size(d)), d)
     return moments_at(take_doubles(arena, moments_size(d, False)), d, False)
 
 
@@ -11,6 +13,7 @@ cdef inline Units take_units(Arena* arena, const StackJob* job, double divisor) 
     units.factor = take_doubles(arena, job.stack.item.cols)
     units.variance = take_doubles(arena, job.stack.item.cols)
     units.floor = take_doubles(arena, job.stack.item.cols)
+    units.level = take_doubles(arena, job.stack.item.cols)
     return units
 
 
@@ -19,7 +22,7 @@ cdef int rows_moments(const Table* table, Span rows, Column weights, MomentsView
     cdef size_t used = arena.used
     job.table, job.weights, job.rows, job.moments = table[0], weights, rows, moments
     job.left = job.right = span(0, table.cols)
-    cdef int status = long_scatter(&job, arena)
+    cdef int status = long_scatter(&job, arena) if moments.triangle == NULL else triangular_moments(&job, arena)
     if status != NEEDS_WORKSPACE:
         arena.used = used
     return status
@@ -55,11 +58,12 @@ cdef void _finish_matrices(const StackJob* job, const LaneMoments* work, Batch* 
     cdef Py_ssize_t i, j, d = batch.order
     cdef vec* matrix = batch.matrix + g
     cdef vec* gains = batch.values
-    cdef vec value
+    cdef vec value, floor
     for i in range(d):
         value = matrix[i * (d + 1) * GROUPS]
         if job.standardize:
-            batch.fallback[g] = batch.fallback[g] + flag(~greater(value, splat(4) * work.floors[i * GROUPS + g]))
+            floor = splat(4) * work.rounding.floors[i * GROUPS + g]
+            batch.fallback[g] = batch.fallback[g] + flag(~greater(value, floor))
             gains[i] = splat(1) / lane_sqrt(value)
             matrix[i * (d + 1) * GROUPS] = splat(1)
         elif job.results.single:

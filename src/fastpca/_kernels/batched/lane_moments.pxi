@@ -10,18 +10,42 @@ cdef enum:
     LANE_RUN = 32  # rows summed in one chain; short chains overlap, and round less
     LANE_COLUMNS = 2 * LANES + 4
 
+# What the accuracy policy needs to know of each lane's table; see `Units`.
+cdef struct LaneRounding:
+    vec* floors
+    vec* levels
+    vec rows[GROUPS]
+
 cdef struct LaneMoments:
     vec* rows
     Py_ssize_t* members  # LANE_ROWS for each lane
     vec* means  # entry c at c * GROUPS, as in a Batch
-    vec* floors  # the variance that rounding a column's values could cause
+    LaneRounding rounding
+
+
+cdef void take_lane_rounding(LaneRounding* rounding, Arena* arena, Py_ssize_t d) noexcept nogil:
+    rounding.floors, rounding.levels = take_entries(arena, d), take_entries(arena, d)
+
+
+cdef inline void set_lane_rounding(
+    LaneMoments* work, Py_ssize_t d, int g, const Batch* batch, bint rounded, vec counts
+) noexcept nogil:
+    """From a group's means and covariances. `rounded` is false for integers."""
+    cdef Py_ssize_t c
+    cdef vec mean, rounding
+    work.rounding.rows[g] = counts
+    for c in range(d):
+        mean = work.means[c * GROUPS + g] * splat(rounded)
+        rounding = column_rounding(mean, lane_sqrt(batch.matrix[c * (d + 1) * GROUPS + g]), batch.eps)
+        work.rounding.floors[c * GROUPS + g] = rounding * rounding
+        work.rounding.levels[c * GROUPS + g] = column_level(mean, batch.eps)
 
 
 cdef void take_lane_moments(LaneMoments* work, Arena* arena, Py_ssize_t d) noexcept nogil:
     work.rows = <vec*>take_doubles(arena, max(LANE_ROWS * d, <Py_ssize_t>LANE_ELEMENTS) * LANES)
     work.members = <Py_ssize_t*>take(arena, LANE_ROWS * LANES * sizeof(Py_ssize_t))
     work.means = take_entries(arena, d)
-    work.floors = take_entries(arena, d)
+    take_lane_rounding(&work.rounding, arena, d)
 
 
 cdef void _gather_rows(
@@ -191,7 +215,6 @@ cdef inline void _group_moments(
     cdef vec* out
     cdef Py_ssize_t rounds = (d * (d + 3) // 6 + 1) * (height // LANE_RUN + 1)
     cdef Prefetcher prefetcher = _look_at_group(job, items.start + (g + 1) * LANES, rounds)
-    cdef double noise = NOISE_ULPS * result_eps(&job.results), rounded = is_rounded(job.stack.item.kind)
     for c in range(d):
         out = batch.matrix + c * d * GROUPS + g
         for j in range(c, d, 3):
@@ -201,8 +224,7 @@ cdef inline void _group_moments(
                 _lane_products(2, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
             else:
                 _lane_products(1, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
-        entry = work.means[c * GROUPS + g] * splat(rounded)
-        work.floors[c * GROUPS + g] = (out[c * GROUPS] + entry * entry) * splat(noise * noise)
+    set_lane_rounding(work, d, g, batch, is_rounded(job.stack.item.kind), counts)
 
 
 cdef inline bint tables_use_lanes(const StackJob* job) noexcept nogil:

@@ -1,16 +1,19 @@
 # From the moments of consecutive items to their PCAs. Items wait in a queue until they fill a batch.
 #
-# Variances that one pass cannot tell from zero (noise.pxi) become zero and go last.
+# An item whose scatter cannot resolve its variances is marked in the results. The caller then reads its rows again in
+# triangular form, and passes them to `solve_triangular`.
 
 # An item's covariance in solver units. A divisor that is not positive marks bad or too few rows.
 cdef struct Pending:
     double* matrix
     Units units
+    Py_ssize_t rows
 
 # What is needed to write a batch's results.
 cdef struct BatchResults:
     Batch batch
-    vec* floors  # the variance that rounding a column's values could cause
+    LaneRounding* rounding
+    vec* variances
     vec* ratios
     vec unit[GROUPS]  # of a standard deviation
     Layout values, axes
@@ -20,131 +23,140 @@ cdef struct Queue:
     Py_ssize_t capacity
     Span items
     BatchResults lanes
+    LaneRounding rounding
+    bint has_marks
 
 
-cdef inline double _own_noise() noexcept nogil:
-    return own_noise(PRODUCT_ULPS * DBL_EPSILON)
+cdef inline bint is_marked(const StackJob* job, Py_ssize_t item) noexcept nogil:
+    """The mark is a first variance below zero."""
+    if job.results.single:
+        return (<float*>job.results.values)[item * job.count] < 0
+    return (<double*>job.results.values)[item * job.count] < 0
 
 
-cdef inline double _shared_noise() noexcept nogil:
-    return shared_noise(PRODUCT_ULPS * DBL_EPSILON)
+cdef Spectrum _take_spectrum(const Units* units, Py_ssize_t d, Py_ssize_t rows, Arena* arena) noexcept nogil:
+    cdef Py_ssize_t c, varying = 0
+    for c in range(d):
+        varying += units.factor[c] != 0
+    return Spectrum(
+        units, d, d, min(rows - units.center, varying), take_doubles(arena, d), <char*>take_doubles(arena, d * d),
+        False, scatter_error(), NULL, 0,
+    )
 
 
-cdef inline double _order_key(double variance, bint is_noise) noexcept nogil:
-    """Noise sorts below every real variance, and keeps its own order."""
-    return -1 / max(variance, 1e-300) if is_noise else variance
+cdef void _write_spectrum(StackJob* job, Py_ssize_t item, const Spectrum* spectrum) noexcept nogil:
+    cdef Py_ssize_t i, place, d = spectrum.d
+    cdef bint single = job.results.single
+    cdef double variance, total = 0, unit = power_of_two(spectrum.units.exponent)
+    zero_input_noise(spectrum)
+    for i in range(d):
+        total += spectrum.units.variance[i]
+    for i in range(job.count):
+        place, variance = item * job.count + i, spectrum.values[i]
+        put(job.results.values, place, variance * unit * unit, single)
+        put(job.results.ratios, place, min(variance / total, 1.0) if variance > 0 else 0, single)
+        job.overflowed |= variance * unit * unit > (FLT_MAX if single else DBL_MAX)
+    for i in range(job.count * d):
+        put(job.results.axes, item * job.count * d + i, (<const double*>spectrum.axes)[i], single)
 
 
-cdef int _solve_and_weigh(EigenJob* problem, const Units* units, double* keys, Arena* arena) noexcept nogil:
+cdef int solve_triangular(
+    StackJob* job, Py_ssize_t item, const MomentsView* moments, double divisor, double merges, Arena* arena
+) noexcept nogil:
+    """`merges` is about how many of them the factor has been through."""
     cdef size_t used = arena.used
-    cdef int status = eigen(problem, arena)
-    cdef Py_ssize_t i, d = problem.order
-    cdef NoiseRule rule = NoiseRule(units, d, _own_noise(), _shared_noise(), problem.error, problem.matrix, 0, 0)
-    for i in range(problem.count if status == OK else 0):
-        keys[i] = _order_key(problem.values[i], judge_variance(&rule, problem.values[i], problem.axes + i * d) == NOISE)
-        if keys[i] < 0 and problem.count < d:
-            # In mixed units, a smaller variance that was not asked for may be real.
-            problem.count, arena.used = d, used
-            return _solve_and_weigh(problem, units, keys, arena)
+    cdef Py_ssize_t d = moments.d
+    cdef Units units = take_units(arena, job, divisor)
+    cdef double* rows = take_doubles(arena, d * d)
+    if exhausted(arena):
+        return NEEDS_WORKSPACE
+    choose_units(moments, &units)
+    write_factor(moments, &units, rows)
+    cdef Spectrum spectrum = _take_spectrum(&units, d, d + 1, arena)
+    cdef SvdJob svd = SvdJob(d, d, rows, factor_error(d, merges), d, spectrum.values, <double*>spectrum.axes, units.eps)
+    cdef int status = jacobi_svd(&svd, arena)
+    job.failed = item
+    if status == OK:
+        _write_spectrum(job, item, &spectrum)
+        arena.used = used
     return status
 
 
-cdef int _solve_pending(StackJob* job, Py_ssize_t item, const Pending* pending, Arena* arena) noexcept nogil:
-    cdef Py_ssize_t i, c, place, d = job.stack.item.cols
-    cdef bint single = job.results.single
+cdef int _solve_pending(Queue* queue, StackJob* job, Py_ssize_t lane, Arena* arena) noexcept nogil:
+    cdef const Pending* pending = &queue.pending[lane]
+    cdef Py_ssize_t item = queue.items.start + lane, d = job.stack.item.cols
     if not pending.units.divisor > 0:
-        fill_nan(job.results.values, item, job.count, single)
-        fill_nan(job.results.ratios, item, job.count, single)
-        fill_nan(job.results.axes, item, job.count * d, single)
+        fill_nan(job.results.values, item, job.count, job.results.single)
+        fill_nan(job.results.ratios, item, job.count, job.results.single)
+        fill_nan(job.results.axes, item, job.count * d, job.results.single)
         return OK
     cdef size_t used = arena.used
-    cdef double* keys = take_doubles(arena, d)
-    cdef Py_ssize_t* ranks = <Py_ssize_t*>take(arena, d * sizeof(Py_ssize_t))
+    cdef Spectrum spectrum = _take_spectrum(&pending.units, d, pending.rows, arena)
     cdef EigenJob problem
     problem.order, problem.count, problem.matrix = d, job.count, pending.matrix
-    problem.values, problem.axes = take_doubles(arena, d), take_doubles(arena, d * d)
+    problem.values, problem.axes = spectrum.values, <double*>spectrum.axes
     problem.method, problem.eps, problem.semidefinite = AUTO, pending.units.eps, True
     job.failed = item
-    cdef int status = NEEDS_WORKSPACE if exhausted(arena) else _solve_and_weigh(&problem, &pending.units, keys, arena)
+    cdef int status = NEEDS_WORKSPACE if exhausted(arena) else eigen(&problem, arena)
     if status != OK:
         return status
-
-    cdef double variance, total = 0, unit = power_of_two(pending.units.exponent)
-    for i in range(d):
-        total += pending.units.variance[i]
-    rank_descending(keys, problem.count, ranks)
-    for i in range(problem.count):
-        if ranks[i] < job.count:
-            place, variance = item * job.count + ranks[i], max(keys[i], 0.0)
-            put(job.results.values, place, variance * unit * unit, single)
-            put(job.results.ratios, place, min(variance / total, 1.0) if variance > 0 else 0, single)
-            job.overflowed |= variance * unit * unit > (FLT_MAX if single else DBL_MAX)
-            for c in range(d):
-                put(job.results.axes, place * d + c, problem.axes[i * d + c], single)
+    spectrum.count, spectrum.solver_error = job.count, problem.error
+    if first_unresolved(&spectrum, job.count, one_pass_tolerance(problem.eps)) == job.count:
+        _write_spectrum(job, item, &spectrum)
+    else:
+        put(job.results.values, item * job.count, -1, job.results.single)
+        queue.has_marks = True
     arena.used = used
     return OK
 
 
-cdef void take_batch_results(BatchResults* lanes, Arena* arena, const StackJob* job) noexcept nogil:
+cdef void take_batch_results(
+    BatchResults* lanes, LaneRounding* rounding, Arena* arena, const StackJob* job
+) noexcept nogil:
     cdef Py_ssize_t g, d = job.stack.item.cols
     take_batch(&lanes.batch, arena, job, True)
-    lanes.floors, lanes.ratios = take_entries(arena, d), take_entries(arena, d)
+    lanes.rounding, lanes.variances, lanes.ratios = rounding, take_entries(arena, d), take_entries(arena, d)
     lanes.values, lanes.axes = take_layout(arena, 1, job.count, 0, 0, 1), take_layout(arena, job.count, d, 0, d, 1)
     for g in range(GROUPS):
         lanes.unit[g] = splat(1)
 
 
-cdef inline void _weigh_group(Py_ssize_t d, BatchResults* lanes, int g, vec total, vec least_floor) noexcept nogil:
-    """Zero the noise. A lane is doubted if that would change its order, if more may be noise, or if it overflows."""
+cdef inline void _finish_group(Py_ssize_t d, BatchResults* lanes, int g) noexcept nogil:
+    """Zero the noise, and find the shares. A lane falls back if it is not resolved, or if it overflows."""
     cdef Batch* batch = &lanes.batch
-    cdef vec variance, noise, entry, share = splat(1) / total, limit = splat(1e38 if batch.eps > 1e-10 else 1e308)
-    cdef mask counts, after_noise = first_lanes(0), falls_back = first_lanes(0)
-    cdef Py_ssize_t i, c
+    cdef LaneSpectrum spectrum = LaneSpectrum(
+        GROUPS, batch.count, batch.values + g, batch.axes + g, lanes.variances + g, lanes.rounding.floors + g,
+        lanes.rounding.levels + g, lanes.rounding.rows[g], batch.error[g],
+    )
+    cdef mask falls_back = zero_lane_noise(d, &spectrum, one_pass_tolerance(batch.eps))
+    cdef vec variance, total = splat(0), limit = splat(1e38 if batch.eps > 1e-10 else 1e308)
+    cdef Py_ssize_t i
+    for i in range(d):
+        total = total + lanes.variances[i * GROUPS + g]
+    cdef vec share = masked(greater(total, splat(0)), splat(1) / total)
     for i in range(batch.count):
-        variance, noise = batch.values[i * GROUPS + g], batch.error[g]
-        for c in range(d):
-            entry = batch.axes[(i * d + c) * GROUPS + g]
-            noise = noise + entry * entry * lanes.floors[c * GROUPS + g]
-        counts = greater(variance, noise)
-        if d > 3:  # a smaller group leaves about what one column may
-            falls_back = falls_back | (counts & greater(noise * splat(d * (_shared_noise() / _own_noise())), variance))
-        entry = variance * share
-        lanes.ratios[i * GROUPS + g] = masked(counts, select(greater(entry, splat(1)), splat(1), entry))
-        batch.values[i * GROUPS + g] = variance = masked(counts, variance * lanes.unit[g] * lanes.unit[g])
-        falls_back = falls_back | (counts & after_noise) | greater(variance, limit)
-        after_noise = after_noise | ~counts
-    if batch.count < d:
-        counts = greater(batch.values[batch.count * GROUPS + g], batch.error[g] + least_floor)
-        falls_back = falls_back | (counts & after_noise)
-    batch.fallback[g] = batch.fallback[g] + flag(falls_back)
+        variance = batch.values[i * GROUPS + g]
+        lanes.ratios[i * GROUPS + g] = smaller(variance * share, splat(1))
+        batch.values[i * GROUPS + g] = variance * lanes.unit[g] * lanes.unit[g]
+    batch.fallback[g] = batch.fallback[g] + flag(falls_back | greater(batch.values[g], limit))
 
 
-cdef inline void _weigh_batch(Py_ssize_t d, BatchResults* lanes) noexcept nogil:
-    cdef vec totals[GROUPS]
-    cdef vec least_floors[GROUPS]
-    cdef vec variance, floor
-    cdef mask lower
+cdef inline void _solve_lanes(Py_ssize_t d, BatchResults* lanes) noexcept nogil:
     cdef Py_ssize_t g, c
     for g in range(lanes.batch.groups):
-        totals[g], least_floors[g] = splat(0), splat(INFINITY)
         for c in range(d):
-            variance = lanes.batch.matrix[c * (d + 1) * GROUPS + g]
-            totals[g] = totals[g] + variance
-            floor = lanes.floors[c * GROUPS + g] + variance * splat(_own_noise())
-            lanes.floors[c * GROUPS + g] = floor
-            lower = greater(variance, splat(0)) & greater(least_floors[g], floor)
-            least_floors[g] = select(lower, floor, least_floors[g])
+            lanes.variances[c * GROUPS + g] = lanes.batch.matrix[c * (d + 1) * GROUPS + g]
     solve_batch(&lanes.batch)
     for g in range(lanes.batch.groups):
-        _weigh_group(d, lanes, g, totals[g], least_floors[g])
+        _finish_group(d, lanes, g)
 
 
 cdef void write_batch_pca(const Results* results, Span items, BatchResults* lanes) noexcept nogil:
-    """Solve a batch of covariances. The results of doubted lanes mean nothing."""
+    """Solve a batch of covariances. The results of lanes that fall back mean nothing."""
     if lanes.batch.order == 3:
-        _weigh_batch(3, lanes)
+        _solve_lanes(3, lanes)
     else:
-        _weigh_batch(lanes.batch.order, lanes)
+        _solve_lanes(lanes.batch.order, lanes)
     write_lanes(lanes.batch.values, lanes.values, items, results.values, results.single)
     write_lanes(lanes.ratios, lanes.values, items, results.ratios, results.single)
     write_lanes(lanes.batch.axes, lanes.axes, items, results.axes, results.single)
@@ -152,17 +164,19 @@ cdef void write_batch_pca(const Results* results, Span items, BatchResults* lane
 
 cdef void take_queue(Queue* queue, Arena* arena, const StackJob* job, bint in_lanes) noexcept nogil:
     cdef Py_ssize_t i, d = job.stack.item.cols
-    queue.capacity, queue.items = BATCH if in_lanes else 1, span(0, 0)
+    queue.capacity, queue.items, queue.has_marks = BATCH if in_lanes else 1, span(0, 0), False
     cdef double* matrices = take_doubles(arena, queue.capacity * d * d)
     for i in range(queue.capacity):
         queue.pending[i].matrix, queue.pending[i].units = matrices + i * d * d, take_units(arena, job, 0)
     if in_lanes:
-        take_batch_results(&queue.lanes, arena, job)
+        take_lane_rounding(&queue.rounding, arena, d)
+        take_batch_results(&queue.lanes, &queue.rounding, arena, job)
 
 
 cdef void _fill_lanes(Queue* queue) noexcept nogil:
     cdef Batch* batch = &queue.lanes.batch
     cdef Py_ssize_t g, lane, c, d = batch.order
+    cdef const Pending* pending
     cdef const Units* units
     cdef Stack stack
     stack.item = strided_table(queue.pending[0].matrix, F64, d, d, d * sizeof(double), sizeof(double))
@@ -171,11 +185,13 @@ cdef void _fill_lanes(Queue* queue) noexcept nogil:
     for g in range(batch.groups):
         read_lanes(&stack, span(0, queue.items.count), g, batch.matrix + g, GROUPS)
     for lane in range(batch.groups * LANES):
-        units = &queue.pending[min(lane, queue.items.count - 1)].units
+        pending = &queue.pending[min(lane, queue.items.count - 1)]
+        units, (<double*>queue.rounding.rows)[lane] = &pending.units, pending.rows
         (<double*>batch.fallback)[lane] = not units.divisor > 0
         (<double*>queue.lanes.unit)[lane] = power_of_two(units.exponent)
         for c in range(d):
-            (<double*>queue.lanes.floors)[c * BATCH + lane] = units.floor[c]
+            (<double*>queue.rounding.floors)[c * BATCH + lane] = units.floor[c]
+            (<double*>queue.rounding.levels)[c * BATCH + lane] = units.level[c]
 
 
 cdef int flush(Queue* queue, StackJob* job, Arena* arena) noexcept nogil:
@@ -186,13 +202,14 @@ cdef int flush(Queue* queue, StackJob* job, Arena* arena) noexcept nogil:
         write_batch_pca(&job.results, queue.items, &queue.lanes)
     for lane in range(queue.items.count):
         if status == OK and (queue.capacity == 1 or needs_fallback(&queue.lanes.batch, lane)):
-            status = _solve_pending(job, queue.items.start + lane, &queue.pending[lane], arena)
+            status = _solve_pending(queue, job, lane, arena)
     queue.items.count = 0
     return status
 
 
 cdef int enqueue(
-    Queue* queue, StackJob* job, Py_ssize_t item, const MomentsView* moments, double divisor, Arena* arena
+    Queue* queue, StackJob* job, Py_ssize_t item, const MomentsView* moments, Py_ssize_t rows, double divisor,
+    Arena* arena,
 ) noexcept nogil:
     """Items must be consecutive, and the last followed by `flush`. A weight of NaN marks bad rows."""
     cdef Py_ssize_t c, d = moments.d
@@ -201,11 +218,12 @@ cdef int enqueue(
     queue.items = span(item - queue.items.count, queue.items.count + 1)
     for c in range(d):
         put(job.results.mean, item * d + c, moments.mean_hi[c] if moments.weight[0] > 0 else NAN, job.results.single)
-    pending.units.divisor = divisor
+    pending.units.divisor, pending.rows = divisor, rows
     if divisor > 0:
         choose_units(moments, &pending.units)
         write_matrix(&matrix, arena)
     else:
         memset(pending.matrix, 0, d * d * sizeof(double))
         memset(pending.units.floor, 0, d * sizeof(double))
+        memset(pending.units.level, 0, d * sizeof(double))
     return flush(queue, job, arena) if queue.items.count == queue.capacity else OK

@@ -4,16 +4,20 @@
 # (the rest). Heads grow forwards. Tails grow backwards, so they are built once to leave a checkpoint every
 # sqrt(group) windows, and again, a run at a time, when they are needed. A row thus costs a few merges whatever
 # the window, and one that has left the window leaves no trace. A weight of NaN marks moments with a bad row.
+#
+# Windows that their scatter cannot resolve are marked. The same steps then run again over those, in triangular form.
 
 cdef enum:
-    FADING_ROWS = 256  # weighted together before they are merged
+    EXPONENTIAL_ROWS = 256  # weighted together before they are merged
+    REMEMBERED_HALFLIVES = 300  # Older rows cannot matter, even beside values 1e25 times as large.
 
 cdef struct Roller:
     StackJob* job
     Arena* arena
-    MomentsView fresh
+    MomentsView fresh  # Its form is that of all the moments.
     Queue queue
     double* compensations  # for two chains of merges at once
+    double* state  # A copy of the job's, which must not change if the kernel has to start again.
     int status  # of the first failure; later steps do nothing
 
 
@@ -50,20 +54,42 @@ cdef void _read_rows(Roller* roller, Span rows, Column weights) noexcept nogil:
         roller.fresh.weight[0] = NAN
 
 
-cdef void _add_rows(Roller* roller, MomentsView target, double* compensation, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef void _add_rows(
+    Roller* roller, MomentsView target, double* compensation, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
     _read_rows(roller, span(start, count), no_weights())
     _merge_into(roller, target, roller.fresh, compensation, 1, 0)
 
 
-cdef void _write_item(Roller* roller, Py_ssize_t item, MomentsView moments, double divisor) noexcept nogil:
-    if roller.status == OK:
-        roller.status = enqueue(&roller.queue, roller.job, item, &moments, divisor, roller.arena)
-    if roller.status == OK and item + 1 == roller.job.items.start + roller.job.items.count:
-        roller.status = flush(&roller.queue, roller.job, roller.arena)
+cdef void _write_item(
+    Roller* roller, Py_ssize_t item, MomentsView moments, Py_ssize_t rows, double divisor
+) noexcept nogil:
+    cdef StackJob* job = roller.job
+    if roller.status != OK:
+        return
+    if moments.triangle != NULL:
+        if is_marked(job, item):
+            roller.status = solve_triangular(job, item, &moments, divisor, moments.weight[0], roller.arena)
+        return
+    roller.status = enqueue(&roller.queue, job, item, &moments, rows, divisor, roller.arena)
+    if roller.status == OK and item + 1 == job.items.start + job.items.count:
+        roller.status = flush(&roller.queue, job, roller.arena)
+
+
+cdef Span _marked_span(const StackJob* job, Span items) noexcept nogil:
+    """From the first marked item to the last."""
+    while items.count and not is_marked(job, items.start):
+        items = span(items.start + 1, items.count - 1)
+    while items.count and not is_marked(job, items.start + items.count - 1):
+        items.count -= 1
+    return items
 
 
 cdef inline MomentsView _stored(const Roller* roller, double* storage, Py_ssize_t index) noexcept nogil:
-    return moments_at(storage + index * moments_size(roller.fresh.d, False), roller.fresh.d, False)
+    """Each place is large enough for either form."""
+    cdef Py_ssize_t d = roller.fresh.d
+    storage += index * triangular_size(d)
+    return moments_at(storage, d, False) if roller.fresh.triangle == NULL else triangular_at(storage, d)
 
 
 cdef void _roll_group(Roller* roller, Span items, Py_ssize_t run, double* storage) noexcept nogil:
@@ -100,22 +126,26 @@ cdef void _roll_group(Roller* roller, Span items, Py_ssize_t run, double* storag
                 _add_rows(roller, head, head_compensation, origin + (i - 1) * step + length, step)
             tail = _stored(roller, storage, 1 + i - r * run)
             _merge_into(roller, tail, head, NULL, 1, 0)
-            _write_item(roller, items.start + i, tail, tail.weight[0] - 1)
+            _write_item(roller, items.start + i, tail, length, tail.weight[0] - 1)
 
 
 cdef void _roll_windows(Roller* roller) noexcept nogil:
     cdef StackJob* job = roller.job
-    cdef Span items = first_block(job.items, (job.window.length - 1) // job.window.step + 1)
+    cdef Span wanted, items = first_block(job.items, (job.window.length - 1) // job.window.step + 1)
     cdef Py_ssize_t run = <Py_ssize_t>sqrt(<double>items.count) + 1
-    cdef double* storage = take_doubles(roller.arena, (1 + 2 * run) * moments_size(roller.fresh.d, False))
+    cdef double* storage = take_doubles(roller.arena, (1 + 2 * run) * triangular_size(roller.fresh.d))
     if exhausted(roller.arena):
         roller.status = NEEDS_WORKSPACE
     while items.count and roller.status == OK:
-        _roll_group(roller, items, run, storage)
+        wanted = items if roller.fresh.triangle == NULL else _marked_span(job, items)
+        if wanted.count:
+            _roll_group(roller, wanted, run, storage)
         items = next_block(job.items, items)
 
 
-cdef void _fade_in(Roller* roller, double* state, double* compensation, Span rows, const double* weights_end) noexcept nogil:
+cdef void _fade_in(
+    Roller* roller, double* state, double* compensation, Span rows, const double* weights_end
+) noexcept nogil:
     """Age the state by these rows and add them. A bad row ages it too, and is left out."""
     cdef Column weights = no_weights()
     cdef Py_ssize_t r
@@ -135,42 +165,66 @@ cdef void _fade_in(Roller* roller, double* state, double* compensation, Span row
         for r in range(rows.count):
             state[1] += weights_end[-1 - r] * weights_end[-1 - r]
     cdef double loss = 0 if compensation == NULL else faded_share(rows.count / roller.job.window.halflife)
-    _merge_into(roller, moments_at(state + 2, roller.fresh.d, False), roller.fresh, compensation, decay, loss)
+    _merge_into(roller, _stored(roller, state + 2, 0), roller.fresh, compensation, decay, loss)
 
 
-cdef void _roll_fading(Roller* roller) noexcept nogil:
-    """Works on a copy of the state, and stores it on success."""
+cdef void _roll_exponential(Roller* roller) noexcept nogil:
+    """A run over the marked items makes its own state, from the rows that still matter."""
     cdef StackJob* job = roller.job
-    cdef Py_ssize_t age, item, count, size = 2 + moments_size(roller.fresh.d, False)
-    cdef double* state = take_doubles(roller.arena, size)
+    cdef Py_ssize_t age, item, count
+    cdef bint over_marks = roller.fresh.triangle != NULL
+    cdef double* state = roller.state
+    if over_marks:
+        state = take_doubles(roller.arena, 2 + triangular_size(roller.fresh.d))
     if exhausted(roller.arena):
         roller.status = NEEDS_WORKSPACE
         return
-    cdef MomentsView moments = moments_at(state + 2, roller.fresh.d, False)
-    cdef double* compensation = _start_chain(roller, 0, job.window.halflife / min(job.window.step, <Py_ssize_t>FADING_ROWS))
-    cdef double weights[FADING_ROWS + 1]
-    for age in range(FADING_ROWS + 1):
+    cdef MomentsView moments = _stored(roller, state + 2, 0)
+    cdef double merges = job.window.halflife / min(job.window.step, <Py_ssize_t>EXPONENTIAL_ROWS)
+    cdef double* compensation = _start_chain(roller, 0, merges)
+    cdef double weights[EXPONENTIAL_ROWS + 1]
+    for age in range(EXPONENTIAL_ROWS + 1):
         # Never zero, which would hide a bad row.
-        weights[FADING_ROWS - age] = max(exp2(-age / job.window.halflife), 1e-300)
-    memcpy(state, job.window.state, size * sizeof(double))
+        weights[EXPONENTIAL_ROWS - age] = max(exp2(-age / job.window.halflife), 1e-300)
+    if over_marks:
+        item = _marked_span(job, job.items).start
+        state[0] = max(rint(item * job.window.step - REMEMBERED_HALFLIVES * job.window.halflife - 1), 0.0)
+        state[1] = moments.weight[0] = 0
     for item in range(job.items.start, job.items.start + job.items.count):
+        if over_marks and not is_marked(job, item):
+            continue
         while state[0] <= item * job.window.step:
-            count = min(item * job.window.step + 1 - <Py_ssize_t>state[0], <Py_ssize_t>FADING_ROWS)
-            _fade_in(roller, state, compensation, span(<Py_ssize_t>state[0], count), weights + FADING_ROWS + 1)
+            count = min(item * job.window.step + 1 - <Py_ssize_t>state[0], <Py_ssize_t>EXPONENTIAL_ROWS)
+            _fade_in(roller, state, compensation, span(<Py_ssize_t>state[0], count), weights + EXPONENTIAL_ROWS + 1)
             state[0] += count
-        _write_item(roller, item, moments, exponential_divisor(moments.weight[0], state[1]))
+        _write_item(roller, item, moments, <Py_ssize_t>state[0], exponential_divisor(moments.weight[0], state[1]))
+
+
+cdef void _roll(Roller* roller, bint triangular) noexcept nogil:
+    cdef size_t used = roller.arena.used
+    roller.fresh = take_moments(roller.arena, roller.job.stack.item.cols, triangular)
+    if roller.job.window.length:
+        _roll_windows(roller)
+    else:
+        _roll_exponential(roller)
     if roller.status == OK:
-        memcpy(job.window.state, state, size * sizeof(double))
+        roller.arena.used = used
 
 
 cdef int rolling(StackJob* job, Arena* arena) noexcept nogil:
     cdef Roller roller
+    cdef Py_ssize_t size = (2 + moments_size(job.stack.item.cols, False)) * sizeof(double)
+    roller.state = <double*>take(arena, size)
     roller.job, roller.arena, roller.status = job, arena, OK
-    roller.fresh = take_moments(arena, job.stack.item.cols)
     roller.compensations = take_doubles(arena, 2 * compensation_size(job.stack.item.cols, False))
     take_queue(&roller.queue, arena, job, job.across_lanes)
-    if job.window.length:
-        _roll_windows(&roller)
-    else:
-        _roll_fading(&roller)
+    if exhausted(arena):
+        return NEEDS_WORKSPACE
+    if not job.window.length:
+        memcpy(roller.state, job.window.state, size)
+    _roll(&roller, False)
+    if roller.status == OK and roller.queue.has_marks:
+        _roll(&roller, True)
+    if roller.status == OK and not job.window.length:
+        memcpy(job.window.state, roller.state, size)
     return roller.status

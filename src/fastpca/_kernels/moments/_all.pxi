@@ -1,7 +1,9 @@
 # Merging moments, and turning them into covariance matrices.
 
+include "qr.pxi"
 include "merge.pxi"
 include "long_scatter.pxi"
+include "triangular_moments.pxi"
 include "column_scaling.pxi"
 include "matrix_tiles.pxi"
 include "covariance_matrix.pxi"
@@ -9,6 +11,8 @@ include "covariance_matrix.pxi"
 cdef MomentsKernels _moments_kernels
 _moments_kernels.merge = <Kernel>merge
 _moments_kernels.write_matrix = <Kernel>write_matrix
+_moments_kernels.triangular_moments = <Kernel>triangular_moments
+_moments_kernels.write_factor = write_factor
 _moments_kernels.fold_compensation = fold_compensation
 _moments_kernels.choose_units = choose_units
 tables["moments"] = PyCapsule_New(&_moments_kernels, NULL, NULL)

@@ -4,15 +4,19 @@
 #
 # Means are held in two parts, so the gap keeps its digits at any offset.
 #
-# Every merge rounds the target's entries, and in a long chain of them that adds up. There the new terms go to a compensation,
-# which is small beside the target, and folding it in keeps the rounding error as the next compensation (Kahan, 1965).
+# Every merge rounds the target's entries, and in a long chain of merges that adds up. There the new terms go to a
+# small compensation, and folding it in keeps the rounding error as the next compensation (Kahan, 1965).
+#
+# In triangular form, the source's factor and the gap are added to the target's factor as rows.
 
 cdef inline double diagonal_entry(const MomentsView* moments, Py_ssize_t c) noexcept nogil:
     return moments.scatter[c if moments.diagonal else c * (moments.d + 1)]
 
 
 cdef inline void copy_moments(const MomentsView* target, const MomentsView* source) noexcept nogil:
-    memcpy(target.weight, source.weight, moments_size(source.d, source.diagonal) * sizeof(double))
+    cdef Py_ssize_t d = source.d
+    cdef Py_ssize_t size = moments_size(d, source.diagonal) if source.triangle == NULL else triangular_size(d)
+    memcpy(target.weight, source.weight, size * sizeof(double))
 
 
 cdef inline int _spread_exponent(double squares, double scale) noexcept nogil:
@@ -34,7 +38,7 @@ cdef double _merged_scale(const MergeJob* job, Py_ssize_t c, double gap, double 
 
 
 cdef void _prepare_compensation(const MergeJob* job, const double* rescaling, bint plain) noexcept nogil:
-    """Rescale the target's scatter, which is exact, and leave its decay to the compensation, which is decayed next."""
+    """Rescale the target's scatter, which is exact. Its decay would round, so that goes to the compensation."""
     cdef Py_ssize_t i, j, d = job.target.d, step = 0 if job.target.diagonal else d
     cdef double share = job.loss / job.decay
     cdef double* row
@@ -57,6 +61,23 @@ cdef void fold_compensation(const MomentsView* moments, double* compensation) no
             two_sum(row[j], carried[j], &row[j], &carried[j])
 
 
+cdef void _merge_triangles(
+    QR* qr, double fading, const double* from_a, const double* source, const double* from_b, const double* gaps
+) noexcept nogil:
+    """`source` is NULL if it has no rows."""
+    cdef Py_ssize_t i, j, d = qr.d
+    for i in range(d):
+        for j in range(i, d):
+            qr.triangle[i * d + j] *= from_a[j] * fading
+    if source == NULL:
+        return
+    queue_row(qr, gaps, NULL)
+    for i in range(d):
+        queue_row(qr, source + i * d, from_b)
+    if qr.count:
+        reflect_rows(qr)
+
+
 cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
     """Add the source's rows to the target. On failure the target is unchanged."""
     cdef MomentsView a = job.target, b = job.source
@@ -64,6 +85,9 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
     cdef double* gaps = take_doubles(arena, d)
     cdef double* from_a = take_doubles(arena, d)
     cdef double* from_b = take_doubles(arena, d)
+    cdef QR qr
+    if a.triangle != NULL:
+        qr = take_qr(arena, a.triangle, d, False)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     cdef double weight_a = a.weight[0] * job.decay, weight_b = b.weight[0], weight = weight_a + weight_b
@@ -100,11 +124,14 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
             plain = plain and from_a[i] == 1 and from_b[i] == 1
             a.scale[i] = scale
         gaps[i] = gaps[i] * scale * reach
+    if a.triangle != NULL:
+        _merge_triangles(&qr, fading, from_a, b.triangle if weight_b > 0 else NULL, from_b, gaps)
     cdef double* sums = a.scatter
     if job.compensation == NULL:
         a.weight[0] = weight
     else:
-        two_sum(a.weight[0], job.compensation[0] * job.decay + (weight_b - a.weight[0] * job.loss), a.weight, job.compensation)
+        weight = job.compensation[0] * job.decay + (weight_b - a.weight[0] * job.loss)
+        two_sum(a.weight[0], weight, a.weight, job.compensation)
         sums = job.compensation + 1
         if job.loss != 0 or not plain:
             _prepare_compensation(job, from_a, plain)

@@ -11,8 +11,6 @@ from fastpca._runtime.errors import TooLargeError
 
 _MAX_INDEX = 2**31 - 1
 _SUBSET_SHARE = 0.2  # for more of the eigenvectors than this, divide and conquer on all of them is faster
-_QR_PANEL = 32
-_GRADED = 100.0  # columns whose lengths differ by more than this need LAPACK's Jacobi SVD
 
 
 def _check_size(matrix: np.ndarray) -> None:
@@ -56,12 +54,6 @@ def eigenpairs(matrix: np.ndarray, count: int, with_axes: bool) -> tuple[np.ndar
     return values[::-1][:count], vectors.T[::-1][:count] if with_axes else None
 
 
-def extend_triangle(triangle: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The R of the QR factorisation of `triangle` stacked on `rows`. May overwrite both."""
-    panel = min(_QR_PANEL, len(triangle))
-    return _routine("tpqrt", rows)(0, panel, triangle, rows, overwrite_a=True, overwrite_b=True)[0]
-
-
 def inverse_cholesky(gram: np.ndarray) -> np.ndarray:
     """The inverse of the lower triangular L with L @ L.T = `gram`, whose upper triangle is read."""
     factor, info = _routine("potrf", gram)(gram.T, lower=True, clean=True)
@@ -79,23 +71,9 @@ def null_rows(rows: np.ndarray) -> np.ndarray:
     return _routine("ormqr", rows)("L", "N", reflectors, gains, np.eye(d, d - count, -count), work)[0].T
 
 
-def right_singular(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Singular values and right singular vectors, in rows, each accurate however the columns are scaled.
+def right_singular(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Singular values and right singular vectors, in rows. All values carry the rounding of the largest."""
+    from scipy.linalg import svd
 
-    The flag says that the columns were alike, and so all values carry the rounding of the largest.
-    """
-    lengths = np.abs(matrix).max(axis=0)
-    lengths = lengths[lengths > 0]
-    if lengths.size == 0 or lengths.max() <= _GRADED * lengths.min():
-        from scipy.linalg import svd
-
-        _check_size(matrix)
-        _, values, axes = svd(matrix, full_matrices=False, check_finite=False)
-        return values, axes, True
-    wide = len(matrix) < matrix.shape[1]
-    # joba=2 pivots rows as well as columns; jobr=0 keeps tiny values, however far they are below the largest.
-    values, left, right, scales, _, info = _routine("gejsv", matrix)(
-        matrix.T if wide else matrix, joba=2, jobu=0, jobv=0, jobr=0, jobp=1
-    )
-    _check(info, "gejsv")
-    return values * (scales[0] / scales[1]), (left if wide else right).T, False
+    _check_size(matrix)
+    return svd(matrix, full_matrices=False, check_finite=False)[1:]

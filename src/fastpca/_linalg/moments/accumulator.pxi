@@ -10,45 +10,56 @@ from libc.math cimport exp2, sqrt
 
 from fastpca._runtime.native cimport call
 from fastpca._runtime.native cimport doubles, new_array, new_matrix, new_vector
+from fastpca._kernels.abi.accuracy cimport factor_error
 from fastpca._kernels.abi.base cimport OK
 from fastpca._kernels.abi.moments cimport (
     PLAIN_MERGES, PRODUCT_ULPS, MatrixJob, MergeJob, compensation_size, enough_rows, exponential_divisor, faded_share,
-    moments_at, moments_size,
+    moments_at, moments_size, triangular_at, triangular_size,
 )
 
 cdef enum:
     DEFERRED_MERGES = 64  # between folds: few enough for the compensation's own rounding, and enough to hide their cost
 
 
-cdef Accumulator new_accumulator(Py_ssize_t d, bint diagonal):
+cdef Accumulator new_accumulator(Py_ssize_t d, bint diagonal, bint triangular=False):
     """One of weight 0, with its other fields unset."""
     cdef Accumulator accumulator = Accumulator.__new__(Accumulator)
-    if d > 1000 and not diagonal:  # a small call is spared the Python function
+    if d > 1000 and (triangular or not diagonal):  # a small call is spared the Python function
         check_matrices_fit(d, 2)
-    cdef cnp.npy_intp size = moments_size(d, diagonal)
+    cdef cnp.npy_intp size = triangular_size(d) if triangular else moments_size(d, diagonal)
     accumulator.data = new_array(1, &size, False)
     accumulator.moments = moments_at(doubles(accumulator.data), d, diagonal)
+    if triangular:
+        accumulator.moments, accumulator.factor_error = triangular_at(doubles(accumulator.data), d), factor_error(d, 0)
     accumulator.moments.weight[0] = 0
     accumulator.product_error = PRODUCT_ULPS * DBL_EPSILON
     return accumulator
 
 
-cdef int _write(const MomentsView* moments, const Units* units, bint correlation, cnp.ndarray out, bint single) except -1:
+cdef int _write(
+    const MomentsView* moments, const Units* units, bint correlation, cnp.ndarray out, bint single
+) except -1:
     cdef MatrixJob job = MatrixJob(moments, units, correlation, cnp.PyArray_BYTES(out), single)
     return call(moments_kernels.write_matrix, &job, 0.4 * moments.d * moments.d)
 
 
-def _restore(Py_ssize_t d, bint diagonal, data, double product_error, column_errors, compensation, int deferred):
-    cdef Accumulator accumulator = new_accumulator(d, diagonal)
-    accumulator.data[:] = data
-    accumulator.product_error = product_error
-    accumulator.column_errors = None if column_errors is None else np.array(column_errors, np.float64)
-    accumulator.compensation, accumulator.deferred = None if compensation is None else np.array(compensation, np.float64), deferred
-    return accumulator
+def _restore(Py_ssize_t d, bint diagonal, data, errors, compensation, int deferred):
+    cdef Accumulator self = new_accumulator(d, diagonal, len(data) > moments_size(d, diagonal))
+    self.data[:] = data
+    self.product_error, self.factor_error, column_errors = errors
+    self.column_errors = None if column_errors is None else np.array(column_errors, np.float64)
+    self.compensation = None if compensation is None else np.array(compensation, np.float64)
+    self.deferred = deferred
+    return self
 
 
 cdef inline double _rounded_again(double error) noexcept:
     return sqrt(error * error + DBL_EPSILON * DBL_EPSILON)
+
+
+cdef inline double _factor_merged(double error) noexcept:
+    """The roundings of successive merges are independent, so their squares add."""
+    return sqrt(error * error + 16 * DBL_EPSILON * DBL_EPSILON)
 
 
 cdef inline bint _needs_compensation(double error, double loss) noexcept:
@@ -67,13 +78,16 @@ cdef class Accumulator:
     """Weight, two-part mean and scatter in one float64 array; see `Moments` in abi/moments.pxd.
 
     `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj). After float32 products, some
-    columns may have larger `column_errors`. A long chain of merges gets a `compensation` (see merge.pxi), which stops the
-    error from growing.
+    columns may have larger `column_errors`. A long chain of merges gets a `compensation` (see merge.pxi), which stops
+    the error from growing.
+
+    In triangular form, `scatter` is only the diagonal, and the whole is `triangle.T @ triangle`. Each column of the
+    triangle errs by `factor_error` of its length.
     """
 
     @staticmethod
-    def empty(Py_ssize_t d, bint diagonal=False):
-        cdef Accumulator accumulator = new_accumulator(d, diagonal)
+    def empty(Py_ssize_t d, bint diagonal=False, bint triangular=False):
+        cdef Accumulator accumulator = new_accumulator(d, diagonal or triangular, triangular)
         accumulator.data.fill(0)
         accumulator.scale[:] = 1
         return accumulator
@@ -88,9 +102,33 @@ cdef class Accumulator:
         return _restore(*self._fields())
 
     def _fields(self):
-        return (
-            self.d, self.moments.diagonal, self.data, self.product_error, self.column_errors, self.compensation, self.deferred
-        )
+        errors = self.product_error, self.factor_error, self.column_errors
+        return self.d, self.moments.diagonal, self.data, errors, self.compensation, self.deferred
+
+    cdef Accumulator _in_form(self, bint triangular):
+        """A copy of the weight, the mean and the errors, with room for the other form of scatter."""
+        cdef Accumulator source = self.whole(), other = new_accumulator(self.moments.d, triangular, triangular)
+        other.data[: 1 + 4 * self.moments.d] = source.data[: 1 + 4 * self.moments.d]
+        other.product_error, other.column_errors = source.product_error, source.column_errors
+        return other
+
+    cpdef Accumulator as_scatter(self):
+        """This accumulator if it holds a scatter, and otherwise a copy that does."""
+        if self.moments.triangle == NULL:
+            return self
+        cdef Accumulator other = self._in_form(False)
+        other.scatter[:] = dense_gram(self.triangle.T, None)
+        return other
+
+    def with_factor(self, rows, double error):
+        """A copy in triangular form, given rows whose rows.T @ rows is the scatter, and the error of their columns."""
+        cdef Accumulator other = self._in_form(True)
+        triangle = np.linalg.qr(rows, "r")
+        other.triangle[:] = 0
+        other.triangle[: len(triangle)] = triangle * np.copysign(1, triangle.diagonal())[:, None]
+        other.scatter[:] = np.einsum("ij,ij->j", rows, rows)
+        other.factor_error += error
+        return other
 
     cdef cnp.ndarray squares(self):
         """Each column's sum of squares, without its scale."""
@@ -112,16 +150,18 @@ cdef class Accumulator:
     cdef _become(self, Accumulator other):
         self.data, self.moments, self.product_error = other.data, other.moments, other.product_error
         self.column_errors, self.compensation, self.deferred = other.column_errors, other.compensation, other.deferred
+        self.factor_error = other.factor_error
 
     def take(self, columns):
         """A copy with the columns in this order."""
-        cdef Accumulator other = self.copy()
+        cdef Accumulator other = self.whole().copy()
         for part in ("mean_hi", "mean_lo", "scale", "rounded"):
             getattr(other, part)[:] = getattr(self, part)[columns]
         if self.column_errors is not None:
             other.column_errors = self.column_errors[columns]
-        for matrix in [other.scatter] + ([] if other.compensation is None else [other.compensation[1:].reshape(self.d, self.d)]):
-            matrix[:] = (np.triu(matrix) + np.triu(matrix, 1).T)[np.ix_(columns, columns)]
+        if self.moments.triangle != NULL:
+            return other.with_factor(self.triangle[:, columns], self.factor_error)
+        other.scatter[:] = (np.triu(other.scatter) + np.triu(other.scatter, 1).T)[np.ix_(columns, columns)]
         return other
 
     @property
@@ -156,14 +196,21 @@ cdef class Accumulator:
     def scatter(self):
         """Only the upper triangle is meaningful."""
         entries = self.data[1 + 4 * self.moments.d :]
-        return entries if self.moments.diagonal else entries.reshape(self.moments.d, self.moments.d)
+        return entries[: self.moments.d] if self.moments.diagonal else entries.reshape(self.moments.d, self.moments.d)
+
+    @property
+    def triangle(self):
+        """None unless in triangular form."""
+        return None if self.moments.triangle == NULL else self.data[1 + 5 * self.moments.d :].reshape(self.d, self.d)
 
     cpdef merge(self, Accumulator other, double halflives=0, bint defer=False):
         """Age the weights so far by `halflives` and add the other's rows, in place. Returns self.
 
         `defer` is quicker in a long chain, but the scatter may then be read only through `whole`.
         """
-        if other.moments.d != self.moments.d or other.moments.diagonal != self.moments.diagonal:
+        if other.moments.d != self.moments.d or other.moments.diagonal != self.moments.diagonal or (
+            (other.moments.triangle == NULL) != (self.moments.triangle == NULL)
+        ):
             raise ValueError(f"cannot merge moments of {other.moments.d} and {self.moments.d} columns")
         cdef Accumulator heavier
         cdef bint is_long = other.compensation is not None or _needs_compensation(other.product_error, 0)
@@ -185,7 +232,8 @@ cdef class Accumulator:
             target, compensation = self.whole(), None
         elif compensation is None and _needs_compensation(self.product_error, job.loss):
             compensation = new_array(1, &size, False, True)
-        job.target, job.source, job.compensation = target.moments, other.moments, NULL if compensation is None else doubles(compensation)
+        job.target, job.source = target.moments, other.moments
+        job.compensation = NULL if compensation is None else doubles(compensation)
         job.fold = not defer or self.deferred == DEFERRED_MERGES
         if call(moments_kernels.merge, &job, 0) != OK:
             raise_out_of_range()
@@ -196,6 +244,8 @@ cdef class Accumulator:
             own = 0 if self.column_errors is None else self.column_errors
             self.column_errors = np.maximum(other.column_errors, own)
         if other.moments.weight[0] > 0:
+            if self.moments.triangle != NULL:
+                self.factor_error = _factor_merged(max(self.factor_error * sqrt(job.decay), other.factor_error))
             self.product_error = max(self.product_error * job.decay, other.product_error)
             if compensation is None:
                 self.product_error = _rounded_again(self.product_error)
@@ -210,6 +260,8 @@ cdef class Accumulator:
         return self.scatter if last_use and not single else new_matrix(self.moments.d, self.moments.d, single)
 
     def covariance(self, double divisor, bint single, bint last_use=False):
+        if self.moments.triangle != NULL:
+            return self.as_scatter().covariance(divisor, single, True)
         cdef Units units
         units.center, units.divisor, units.factor = True, divisor, NULL
         cdef cnp.ndarray out = self._new_matrix(single, last_use)
@@ -218,6 +270,8 @@ cdef class Accumulator:
         return out
 
     def correlation(self, bint single, bint last_use=False):
+        if self.moments.triangle != NULL:
+            return self.as_scatter().correlation(single, True)
         cdef Scaling scaling = Scaling(self, self.moments.weight[0], single, True, True)
         cdef cnp.ndarray out = self._new_matrix(single, last_use)
         _write(&self.moments, &scaling.units, True, out, single)
@@ -230,12 +284,13 @@ cdef class Scaling:
     def __cinit__(self, Accumulator accumulator not None, double divisor, bint single, bint center, bint standardize):
         cdef Py_ssize_t c, d = accumulator.moments.d
         self.accumulator, self.single = accumulator, single
-        self.data = new_matrix(3, d)
+        self.data = new_matrix(4, d)
         self.units.center, self.units.standardize = center, standardize
         self.units.divisor, self.units.eps = divisor, FLT_EPSILON if single else DBL_EPSILON
         self.units.factor = doubles(self.data)
         self.units.variance = doubles(self.data) + d
         self.units.floor = doubles(self.data) + 2 * d
+        self.units.level = doubles(self.data) + 3 * d
         moments_kernels.choose_units(&accumulator.moments, &self.units)
         for c in range(d):
             self.total += self.units.variance[c]
@@ -280,8 +335,21 @@ cdef class Scaling:
         return None, None, self.factor
 
     cpdef cnp.ndarray matrix(self):
-        if self.accumulator.moments.diagonal:
+        """The covariance."""
+        cdef Accumulator accumulator = self.accumulator.as_scatter()
+        if accumulator.moments.diagonal:
             raise ValueError("these moments hold only variances")
-        cdef cnp.ndarray out = new_matrix(self.accumulator.moments.d, self.accumulator.moments.d)
-        _write(&self.accumulator.moments, &self.units, False, out, False)
+        cdef cnp.ndarray out = new_matrix(accumulator.moments.d, accumulator.moments.d)
+        _write(&accumulator.moments, &self.units, False, out, False)
+        return out
+
+    def rows(self):
+        """For moments in triangular form: a few rows whose rows.T @ rows is the covariance."""
+        cdef const MomentsView* moments = &self.accumulator.moments
+        if moments.triangle == NULL:
+            raise ValueError("these moments hold no triangular factor")
+        cdef cnp.ndarray out = new_matrix(moments.d + (not self.units.center), moments.d)
+        moments_kernels.write_factor(moments, &self.units, doubles(out))
+        if not self.units.center:
+            out[moments.d] = self.accumulator.mean_hi * self.factor * sqrt(moments.weight[0] / self.units.divisor)
         return out

@@ -4,7 +4,7 @@ from fastpca._kernels.abi.moments cimport MomentsView, Units
 cdef class Accumulator:
     cdef readonly cnp.ndarray data
     cdef MomentsView moments
-    cdef public double product_error
+    cdef public double product_error, factor_error
     cdef readonly cnp.ndarray column_errors
     cdef cnp.ndarray compensation
     cdef int deferred
@@ -13,6 +13,8 @@ cdef class Accumulator:
     cdef _merge(self, Accumulator other, double halflives, bint defer)
     cdef _become(self, Accumulator other)
     cpdef Accumulator whole(self)
+    cpdef Accumulator as_scatter(self)
+    cdef Accumulator _in_form(self, bint triangular)
     cdef cnp.ndarray squares(self)
     cdef cnp.ndarray _new_matrix(self, bint single, bint last_use)
 
@@ -28,7 +30,7 @@ cdef class Scaling:
     cpdef cnp.ndarray matrix(self)
 
 
-cdef Accumulator new_accumulator(Py_ssize_t d, bint diagonal)
+cdef Accumulator new_accumulator(Py_ssize_t d, bint diagonal, bint triangular=*)
 
 
 cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=*, bint allow_single=*)

@@ -1,0 +1,44 @@
+"""The verdicts on variances that come from the covariance of scores, measured in a second pass over the rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastpca._accuracy.native import scores_noise, tolerance
+from fastpca._linalg.moments.native import Scaling
+from fastpca._linalg.products.native import multiply
+
+_EPS = float(np.finfo(np.float64).eps)
+SHARED_SCORES_NOISE = 16 * _EPS**2  # A pass over correlated columns leaves up to an eighth of this share of the reach.
+_NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
+_CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
+
+
+def _noise(scaling: Scaling, axes: np.ndarray) -> np.ndarray:
+    return scores_noise(axes.shape[1]) * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)
+
+
+def refined_errors(
+    scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, values: np.ndarray, rotation: np.ndarray, start: int
+) -> np.ndarray:
+    """Of the variances that `rotation` finds in `matrix`, which was measured along `axes` from `start` on."""
+    noise = np.einsum("ij,ij,j->i", rotation, rotation, _noise(scaling, axes) / _NOISE_MARGIN)
+    errors = np.einsum("ij,ij,j->i", rotation, rotation, _CANCELLED_ULPS * _EPS * matrix.diagonal())
+    errors += noise + np.sqrt(noise) * np.sqrt(values) / 2  # The noise also correlates with the scores by chance.
+    if start:
+        # What leaked from the earlier axes is known only as well as their variances are.
+        trusted = matrix.diagonal()[:start]
+        leaks = multiply(rotation[start:, start:], matrix[start:, :start])
+        gains = np.divide(tolerance(scaling.eps), trusted, out=np.zeros(start), where=trusted > 0)
+        errors[start:] += np.einsum("ij,ij->i", leaks * gains, leaks)
+    return errors
+
+
+def are_resolved(scaling: Scaling, values: np.ndarray, axes: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether each error is within the tolerance, or within what the rounding of the scores allows any method."""
+    noise = _noise(scaling, axes)
+    return bool((errors <= tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise).all())
+
+
+def solver_error_is_negligible(scaling: Scaling, values: np.ndarray, axes: np.ndarray, error: float) -> bool:
+    return are_resolved(scaling, values, axes, np.full(len(values), _NOISE_MARGIN * error))

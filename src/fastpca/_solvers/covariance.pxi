@@ -1,0 +1,83 @@
+# From a scatter to the answer: its eigenpairs, and a closer look at those that it does not resolve.
+#
+# Small tables, large ones and streams all end here. It is compiled because on a small table its steps in Python would
+# cost more than their arithmetic.
+
+import numpy as np
+
+from fastpca._linalg.products.native import multiply
+from fastpca._solvers import refinement, svd
+from fastpca._solvers.counting import must_be_resolved, truncate
+from fastpca._solvers.problem import Solution
+
+cimport numpy as cnp
+
+from fastpca._accuracy.native cimport (
+    deflated_rest_is_resolved, first_unresolved, rest_is_resolved, zero_noise, zero_scatter_noise,
+)
+from fastpca._linalg.eigen.native cimport eigenpairs
+from fastpca._linalg.moments.native cimport Scaling
+from fastpca._runtime.native cimport doubles, new_record
+
+
+cpdef tuple varying_eigenpairs(Scaling scaling, cnp.ndarray matrix, Py_ssize_t count, bint may_refine=False):
+    """Constant columns are left out, and come back as exact unit axes."""
+    if not scaling.constant_count:
+        return eigenpairs(matrix, count, scaling.units.eps, True, True, may_refine)
+    varying, constant = np.flatnonzero(scaling.factor), np.flatnonzero(scaling.factor == 0)
+    found = min(count, len(varying))
+    values, axes, error = np.zeros(count), np.zeros((count, len(matrix))), 0.0
+    if found:
+        pairs = eigenpairs(matrix.take(varying, 0).take(varying, 1), found, scaling.units.eps, True, True, may_refine)
+        values[:found], axes[:found, varying], error = pairs
+    axes[np.arange(found, count), constant[: count - found]] = 1
+    return values, axes, error
+
+
+cdef double _rest(Scaling scaling, cnp.ndarray matrix, tuple pairs, bint one_pass) except? -1:
+    """The variance outside these eigenpairs, or -1 if the matrix does not resolve it."""
+    values, axes, error = pairs
+    cdef double rest = scaling.total
+    cdef Py_ssize_t i, count = cnp.PyArray_DIM(values, 0)
+    if rest_is_resolved(scaling, values, count, scaling.accumulator.product_error, one_pass):
+        for i in range(count):
+            rest -= doubles(values)[i]
+        return rest
+    # The total of a few wide columns cancels. Projecting their axes out of the matrix twice also removes its rounding.
+    deflated = matrix - multiply(multiply(matrix, axes.T), axes)
+    rest = (deflated.diagonal() - np.einsum("ij,ij->j", axes, multiply(axes, deflated))).sum()
+    return rest if deflated_rest_is_resolved(scaling, values, axes, error, rest, one_pass) else -1
+
+
+cpdef solve_scatter(Scaling scaling, settings, Py_ssize_t most, Py_ssize_t rows, table):
+    """Keeps at most `most` components. `table` holds the `rows` that have weight, or is None if they are gone."""
+    cdef Py_ssize_t d = scaling.accumulator.moments.d
+    cdef Py_ssize_t possible = min(rows - scaling.units.center, d - scaling.constant_count), checked = d
+    cdef bint one_pass = table is None
+    cdef cnp.ndarray matrix = scaling.matrix()
+    cdef double rest
+    rule = (<tuple>settings)[0]
+    if type(rule) is int and most < possible:
+        values, axes, error = pairs = varying_eigenpairs(scaling, matrix, most, not one_pass)
+        if first_unresolved(scaling, values, axes, error, most, possible, one_pass) == most:
+            rest = _rest(scaling, matrix, pairs, one_pass)
+            if rest >= 0 and zero_noise(scaling, values, axes, 0, 0, 0, possible) == most:
+                return new_record(Solution, (scaling, values, axes, rest, "covariance"))
+
+    values, axes, error = varying_eigenpairs(scaling, matrix, d, not one_pass)
+    if rule is not None and most < possible or type(rule) is float:
+        checked = must_be_resolved(settings, values, scaling, most, scaling.accumulator.product_error)
+    if first_unresolved(scaling, values, axes, error, checked, possible, one_pass) == checked:
+        zero_noise(scaling, values, axes, 0, 0, 0, possible)
+    elif not one_pass and scaling.accumulator.column_errors is not None:
+        return solve_scatter(refinement.in_float64(table, settings), settings, most, rows, table)
+    elif not one_pass:
+        return refinement.solve(table, settings, scaling, (values, axes, error), most, possible)
+    elif scaling.accumulator.moments.triangle != NULL:
+        error = scaling.accumulator.factor_error
+        return svd.solve_rows(scaling.rows(), settings, scaling, most, rows, "covariance", error)
+    else:
+        zero_scatter_noise(scaling, values, axes, error, possible)
+    if most == d and type(rule) is not float and rule != "mle":
+        return new_record(Solution, (scaling, values, axes, 0.0, "covariance"))
+    return truncate(settings, scaling, values, axes, most, "covariance", possible)
