@@ -1,18 +1,51 @@
 """What each route costs, in nanoseconds; infinite if it does not fit in memory.
 
-The constants are a least-squares fit to the times of each route on some 700 random shapes, dense and sparse, on two
-AVX-512 cores. Only their ratios matter. They do not follow the machine or the thread count, so neither does the route.
+A route's work is counted in steps of a few kinds. `python -m benchmarks fit_costs` fits the time of each kind to
+timings on random shapes; these are from two AVX-512 cores. Only their ratios matter. They do not follow the machine or
+the thread count, so neither does the route.
 """
 
 from __future__ import annotations
 
 from math import expm1, inf
 
+import numpy as np
+
 from fastpca._linalg.eigen.native import eigen_nanoseconds
+from fastpca._linalg.sparse.rows import DENSE_FILL
 from fastpca._runtime.checks import matrices_fit
+from fastpca._solvers.krylov import works_on_rows
 from fastpca._solvers.lanczos import BLOCK_WIDTH
 from fastpca._sources import Source
 
+Work = dict[str, float]
+
+NANOSECONDS = {
+    "call": 30_000,
+    "eigenproblem": 1,
+    "matrix entry": 5,
+    "byte entry": 0.3,
+    "byte product": 0.0008,
+    "float32 entry": 0.7,
+    "float32 product": 0.0025,
+    "float64 entry": 1.4,
+    "float64 product": 0.005,
+    "sparse entry": 15,
+    "sparse product": 0.05,
+    "gram column": 22,
+    "gram axis entry": 8,
+    "gram dense entry": 0.8,
+    "gram dense product": 0.016,
+    "gram sparse entry": 26,
+    "gram sparse product": 0.1,
+    "pass": 65_000,
+    "pass eigenproblem": 0.6,
+    "pass vector entry": 120,
+    "pass basis entry": 1,
+    "pass dense entry": 0.6,
+    "pass sparse entry": 1.2,
+    "pass sparse row": 2.4,
+}
 # An exact route this quick is always taken. Krylov could save a millisecond or two, but would lose as much on a flat
 # spectrum, and its axes stop at the promised residual where an exact route's are good to rounding.
 KRYLOV_FLOOR = 4_000_000
@@ -21,42 +54,89 @@ _MATRIX_COPIES = 5  # the moments, their parts, the solver's input and its works
 _LARGEST_ORDER = 32766
 
 
-def _outer_products(source: Source, depth: int, order: int) -> float:
-    """Summing `depth` outer products into a matrix that is then solved."""
-    if order > _LARGEST_ORDER or not matrices_fit(order, _MATRIX_COPIES):
-        return inf
-    stored = order * source.fill
+def _products(source: Source) -> str:
+    """The kind of arithmetic that sums a covariance or Gram matrix."""
     if source.fill < 1:
-        each = 15 + 0.05 * stored
-    else:
-        each = (1.4 + 0.005 * order) * (0.5 if source.single else 1)
-    return depth * stored * each + 5 * order * order
+        return "sparse" if source.fill <= DENSE_FILL else "float64"
+    size = source.table.itemsize if isinstance(source.table, np.ndarray) else 8
+    return "byte" if size == 1 else "float32" if source.single or size == 2 else "float64"
 
 
-def covariance(source: Source, count: int) -> float:
+def _matrix_work(source: Source, depth: int, order: int) -> Work:
+    """Summing `depth` outer products."""
+    kind = _products(source)
+    stored = order * source.fill if kind == "sparse" else order
+    return {"call": 1, "matrix entry": order**2, f"{kind} entry": depth * stored, f"{kind} product": depth * stored**2}
+
+
+def covariance_work(source: Source, count: int) -> Work:
     n, d = source.shape
     live = d * -expm1(-n * source.fill)  # empty columns are left out of the eigenproblem
     # If no variance is left over, it takes every eigenpair to show that.
-    return 7000 + _outer_products(source, n, d) + eigen_nanoseconds(live, live if count >= n - 1 else min(count, live))
+    pairs = live if count >= n - 1 else min(count, live)
+    return _matrix_work(source, n, d) | {"eigenproblem": eigen_nanoseconds(live, pairs)}
+
+
+def gram_work(source: Source, count: int) -> Work:
+    """Beyond the products, one pass finds the means and one the axes."""
+    n, d = source.shape
+    entries, kind = n * d * source.fill, "sparse" if source.fill < 1 else "dense"
+    return _matrix_work(source, d, n) | {
+        "eigenproblem": eigen_nanoseconds(n, count),
+        "gram column": d,
+        "gram axis entry": d * count,
+        f"gram {kind} entry": entries,
+        f"gram {kind} product": entries * count,
+    }
+
+
+def _pass_work(source: Source, count: int) -> Work:
+    n, d = source.shape[::-1] if works_on_rows(source) else source.shape
+    basis = min(1.5 * count + 6 * BLOCK_WIDTH, d)
+    work = {
+        "pass": 1,
+        "pass eigenproblem": eigen_nanoseconds(basis, min(count + BLOCK_WIDTH, basis)),
+        "pass vector entry": d,
+        "pass basis entry": d * basis,
+    }
+    if source.fill < 1:
+        return work | {"pass sparse entry": n * d * source.fill, "pass sparse row": n}
+    return work | {"pass dense entry": n * d}
+
+
+def _passes(source: Source, count: int) -> float:
+    """If the variances fall off as 1 / i."""
+    root: float = count**0.5
+    return 3.8 + 0.9 * root + 0.26 * count if source.single else 5.3 + 2.4 * root + 0.17 * count
+
+
+def krylov_work(source: Source, count: int) -> Work:
+    passes = _passes(source, count)
+    return {step: passes * number for step, number in _pass_work(source, count).items()}
+
+
+def _time(work: Work, source: Source, more_reads: int) -> float:
+    """Every route reads the data once, so only the reads after that are charged."""
+    n, d = source.shape
+    reading = more_reads * _SLOW_READ * source.copies * n * d * source.fill
+    return reading + sum([NANOSECONDS[step] * number for step, number in work.items()])
+
+
+def _fits(order: int) -> bool:
+    return order <= _LARGEST_ORDER and matrices_fit(order, _MATRIX_COPIES)
+
+
+def covariance(source: Source, count: int) -> float:
+    return _time(covariance_work(source, count), source, 0) if _fits(source.shape[1]) else inf
 
 
 def gram(source: Source, count: int) -> float:
-    n, d = source.shape
-    # Beyond the products, one pass finds the means and one the axes.
-    each = 26 + 0.1 * count if source.fill < 1 else 0.8 + 0.016 * count + 2 * _SLOW_READ * source.copies
-    passes = n * d * source.fill * each + d * (22 + 8 * count)
-    return 26_000 + passes + _outer_products(source, d, n) + eigen_nanoseconds(n, count)
+    return _time(gram_work(source, count), source, 2) if _fits(source.shape[0]) else inf
 
 
 def krylov_pass(source: Source, count: int) -> float:
-    n, d = source.shape
-    product = n * (1.2 * d * source.fill + 2.4) if source.fill < 1 else n * d * (0.6 + _SLOW_READ * source.copies)
-    basis = min(1.5 * count + 6 * BLOCK_WIDTH, d)
-    return 65_000 + product + d * (120 + basis) + 0.6 * eigen_nanoseconds(basis, min(count + BLOCK_WIDTH, basis))
+    return _time(_pass_work(source, count), source, 1)
 
 
 def krylov(source: Source, count: int) -> float:
-    """If the variances fall off as a power law."""
-    root: float = count**0.5
-    passes = 3.8 + 0.9 * root + 0.26 * count if source.single else 5.3 + 2.4 * root + 0.17 * count
-    return 72_000 + passes * krylov_pass(source, count)
+    return _passes(source, count) * krylov_pass(source, count)
