@@ -18,6 +18,7 @@ inlining += meson.get_compiler('c').get_supported_arguments(
   '-fno-tree-loop-distribute-patterns',
   '-mstringop-strategy=libcall',
   '-mno-stv',
+  '-Wno-aggressive-loop-optimizations',  # it warns of tile shapes that this build never reaches
 )
 
 foreach variant, flags : variants

@@ -6,7 +6,7 @@
 # Otherwise the right operand is split into two 8-bit digits, which takes twice as long.
 
 cdef enum:
-    BYTE_LINES = 256  # in a panel
+    BYTE_LINES = 512  # in a panel
     SHORT_TERMS = 256  # in a block of 16-bit numbers: 256 * 2 ** 15 * 255 is just below 2 ** 31
     SQUARE_SHIFT = 8  # squares lose this many bits, so that their sums fit in 32
 

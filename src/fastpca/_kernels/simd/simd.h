@@ -247,7 +247,13 @@ PRIMITIVE vec add_pairs(vec sums, vec a, vec b) { return PORTABLE_DOT(int16_t); 
 #endif
 #define BYTE_BIAS 128
 PRIMITIVE vec dot_pairs(vec sums, vec a, vec b) { return VNNI("vpdpwssd", a, b); }
-PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) { return VNNI("vpdpbusd", as_words(b) ^ 0x80808080, a); }
+PRIMITIVE vec dot_bytes(vec sums, vec a, vec b) {
+    /* The bias stays in memory, because AVX2's tile has no register to spare. As an "m" operand, it would make GCC
+     * store the sums at every step. */
+    static const uint8_t bias[VECTOR_BYTES] = {[0 ... VECTOR_BYTES - 1] = BYTE_BIAS};
+    __asm__("vxorps (%1), %0, %0" : "+v"(b) : "r"(bias));
+    return VNNI("vpdpbusd", b, a);
+}
 #else
 #define BYTE_BIAS 0
 #define dot_pairs add_pairs
