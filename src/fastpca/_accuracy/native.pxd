@@ -15,6 +15,7 @@ cpdef Py_ssize_t first_unresolved(
     Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double error, Py_ssize_t kept, Py_ssize_t possible=*,
     bint one_pass=*, double margin=*,
 ) except -1
+cpdef bint needs_double_scores(Scaling scaling, cnp.ndarray values, cnp.ndarray axes) except -1
 cpdef Py_ssize_t zero_noise(
     Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error, double shared=*,
     Py_ssize_t possible=*,

@@ -14,6 +14,8 @@ from fastpca._kernels.abi.accuracy cimport (
 from fastpca._linalg.moments.native cimport Scaling
 from fastpca._runtime.native cimport doubles
 
+cdef double LEAK_RANGE = 1e-15  # of the first variance; see `_remove_leaks`
+cdef double SINGLE_SCORES = 1e-7  # of the width; float32 scores with less variance may be off by over 1e-3
 cdef double MIXING_LIMIT = 1e-7  # see `rounding_may_swamp`
 
 
@@ -104,6 +106,29 @@ def rounding_may_swamp(Scaling scaling, cnp.ndarray axes):
     return (SCORE_ULPS * DBL_EPSILON) ** 2 * widest > MIXING_LIMIT * variance[variance > 0].min(initial=np.inf)
 
 
+cpdef bint needs_double_scores(Scaling scaling, cnp.ndarray values, cnp.ndarray axes) except -1:
+    """Whether float32 axes and products would leave some nonzero variance's scores too coarse to whiten."""
+    cdef Py_ssize_t last = cnp.PyArray_DIM(values, 0) - 1
+    while last > 0 and doubles(values)[last] == 0:
+        last -= 1
+    if doubles(values)[last] >= SINGLE_SCORES * scaling.total:
+        return False
+    axes = axes[: last + 1]
+    return (values[: last + 1] < SINGLE_SCORES * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)).any()
+
+
+cdef _remove_leaks(cnp.ndarray values, cnp.ndarray axes, Py_ssize_t rank):
+    """Make the narrowest axes orthogonal to the wider ones, to the precision of their own smallest entries.
+
+    A solver leaves angles under eps. In mixed units, even those carry a wide axis' scores into a narrow one's.
+    """
+    cdef Py_ssize_t i
+    for i in range(1, rank):
+        if doubles(values)[i] < LEAK_RANGE * doubles(values)[0]:
+            for _ in range(2):
+                axes[i] -= np.einsum("i,ij->j", np.einsum("ij,j->i", axes[:i], axes[i]), axes[:i])
+
+
 cpdef Py_ssize_t zero_noise(
     Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error, double shared=0,
     Py_ssize_t possible=-1,
@@ -131,6 +156,7 @@ cpdef Py_ssize_t zero_noise(
     if not in_order:
         order = np.argsort(-values, kind="stable")
         values[:], axes[: len(order)] = values[order], axes[order]
+    _remove_leaks(values, axes, rank)
     return rank
 
 

@@ -71,8 +71,10 @@ cdef inline Py_ssize_t moments_size(Py_ssize_t d, bint diagonal) noexcept nogil:
     return 1 + 4 * d + (d if diagonal else d * d)
 
 
-cdef inline Py_ssize_t compensation_size(Py_ssize_t d, bint diagonal) noexcept nogil:
-    return 1 + (d if diagonal else d * d)
+cdef inline Py_ssize_t compensation_size(const MomentsView* moments) noexcept nogil:
+    """A number for the weight, and one for each entry of the scatter and of any triangle."""
+    cdef Py_ssize_t d = moments.d
+    return 1 + (d if moments.diagonal else d * d) + (0 if moments.triangle == NULL else d * d)
 
 
 cdef inline MomentsView moments_at(double* data, Py_ssize_t d, bint diagonal) noexcept nogil:

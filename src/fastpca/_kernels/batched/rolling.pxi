@@ -23,7 +23,7 @@ cdef struct Roller:
 
 cdef inline double* _start_chain(const Roller* roller, int slot, double merges) noexcept nogil:
     """The compensation for a chain of about this many merges, or NULL if it needs none."""
-    cdef Py_ssize_t size = compensation_size(roller.fresh.d, False)
+    cdef Py_ssize_t size = compensation_size(&roller.fresh)
     if merges <= PLAIN_MERGES:
         return NULL
     return <double*>memset(roller.compensations + slot * size, 0, size * sizeof(double))
@@ -65,11 +65,12 @@ cdef void _write_item(
     Roller* roller, Py_ssize_t item, MomentsView moments, Py_ssize_t rows, double divisor
 ) noexcept nogil:
     cdef StackJob* job = roller.job
+    cdef double merges = min(moments.weight[0], <double>PLAIN_MERGES)  # Longer chains are compensated.
     if roller.status != OK:
         return
     if moments.triangle != NULL:
         if is_marked(job, item):
-            roller.status = solve_triangular(job, item, &moments, divisor, moments.weight[0], roller.arena)
+            roller.status = solve_triangular(job, item, &moments, divisor, merges, roller.arena)
         return
     roller.status = enqueue(&roller.queue, job, item, &moments, rows, divisor, roller.arena)
     if roller.status == OK and item + 1 == job.items.start + job.items.count:
@@ -203,6 +204,7 @@ cdef void _roll_exponential(Roller* roller) noexcept nogil:
 cdef void _roll(Roller* roller, bint triangular) noexcept nogil:
     cdef size_t used = roller.arena.used
     roller.fresh = take_moments(roller.arena, roller.job.stack.item.cols, triangular)
+    roller.compensations = take_doubles(roller.arena, 2 * compensation_size(&roller.fresh))
     if roller.job.window.length:
         _roll_windows(roller)
     else:
@@ -216,7 +218,6 @@ cdef int rolling(StackJob* job, Arena* arena) noexcept nogil:
     cdef Py_ssize_t size = (2 + moments_size(job.stack.item.cols, False)) * sizeof(double)
     roller.state = <double*>take(arena, size)
     roller.job, roller.arena, roller.status = job, arena, OK
-    roller.compensations = take_doubles(arena, 2 * compensation_size(job.stack.item.cols, False))
     take_queue(&roller.queue, arena, job, job.across_lanes)
     if exhausted(arena):
         return NEEDS_WORKSPACE

@@ -14,7 +14,7 @@ cdef int long_scatter(ScatterJob* job, Arena* arena) noexcept nogil:
     cdef bint diagonal = job.moments.diagonal
     stretch.rows = first_block(job.rows, STRETCH_ROWS)
     stretch.moments = moments_at(take_doubles(arena, moments_size(d, diagonal)), d, diagonal)
-    cdef double* compensation = take_doubles(arena, compensation_size(d, diagonal))
+    cdef double* compensation = take_doubles(arena, compensation_size(&job.moments))
     cdef MergeJob addition = MergeJob(job.moments, stretch.moments, 1, compensation, 0, True)
     cdef size_t used = arena.used
     cdef int status = OK

@@ -62,13 +62,19 @@ cdef void fold_compensation(const MomentsView* moments, double* compensation) no
 
 
 cdef void _merge_triangles(
-    QR* qr, double fading, const double* from_a, const double* source, const double* from_b, const double* gaps
+    QR* qr, const MergeJob* job, const double* from_a, const double* source, const double* from_b, const double* gaps
 ) noexcept nogil:
     """`source` is NULL if it has no rows."""
     cdef Py_ssize_t i, j, d = qr.d
+    cdef double fading = sqrt(job.decay), loss = job.loss / (1 + fading), entry, rest
     for i in range(d):
         for j in range(i, d):
-            qr.triangle[i * d + j] *= from_a[j] * fading
+            entry = qr.triangle[i * d + j] * from_a[j]
+            if qr.compensation == NULL:
+                qr.triangle[i * d + j] = entry * fading
+            else:
+                rest = qr.compensation[i * d + j] * from_a[j] * fading - entry * loss
+                two_sum(entry, rest, qr.triangle + i * d + j, qr.compensation + i * d + j)
     if source == NULL:
         return
     queue_row(qr, gaps, NULL)
@@ -87,14 +93,14 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
     cdef double* from_b = take_doubles(arena, d)
     cdef QR qr
     if a.triangle != NULL:
-        qr = take_qr(arena, a.triangle, d, False)
+        qr = take_qr(arena, a.triangle, NULL if job.compensation == NULL else job.compensation + 1 + d, d)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     cdef double weight_a = a.weight[0] * job.decay, weight_b = b.weight[0], weight = weight_a + weight_b
     if weight_a == 0:
         copy_moments(&a, &b)
         if job.compensation != NULL:
-            memset(job.compensation, 0, compensation_size(d, a.diagonal) * sizeof(double))
+            memset(job.compensation, 0, compensation_size(&a) * sizeof(double))
         return OK
     if weight_b == 0:
         b = a  # only the decay is left to apply; b's other fields are not set
@@ -125,7 +131,7 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
             a.scale[i] = scale
         gaps[i] = gaps[i] * scale * reach
     if a.triangle != NULL:
-        _merge_triangles(&qr, fading, from_a, b.triangle if weight_b > 0 else NULL, from_b, gaps)
+        _merge_triangles(&qr, job, from_a, b.triangle if weight_b > 0 else NULL, from_b, gaps)
     cdef double* sums = a.scatter
     if job.compensation == NULL:
         a.weight[0] = weight

@@ -18,17 +18,17 @@ cdef struct Reflector:
 cdef struct QR:
     Py_ssize_t d, step
     double* triangle  # d x d
-    double* compensation  # rows of `step`; NULL if only a few blocks will be added
+    double* compensation  # what the entries of the triangle are too coarse to hold; or NULL
     double* rows  # QR_ROWS of `step`, to be filled by the caller
     Py_ssize_t count  # of those rows
     Py_ssize_t first  # They are zero left of this column.
     Reflector* reflectors
 
 
-cdef inline QR take_qr(Arena* arena, double* triangle, Py_ssize_t d, bint compensated) noexcept nogil:
+cdef inline QR take_qr(Arena* arena, double* triangle, double* compensation, Py_ssize_t d) noexcept nogil:
     cdef QR qr
     qr.d, qr.step, qr.triangle, qr.count, qr.first = d, round_up(d, LANES), triangle, 0, d
-    qr.compensation = take_doubles(arena, d * qr.step) if compensated else NULL
+    qr.compensation = compensation
     qr.rows = take_doubles(arena, QR_ROWS * qr.step + STRIP)
     qr.reflectors = <Reflector*>take(arena, d * sizeof(Reflector))
     return qr
@@ -51,8 +51,8 @@ cdef inline void _apply_reflector(
     change = masked(upper, ((sums[0] + sums[1]) + (sums[2] + sums[3])) * splat(reflector.over_length))
     sums[0] = (old + old + change) * splat(reflector.over_sum)
     if qr.compensation != NULL:
-        change = change + load(qr.compensation + j * qr.step + col)
-        store(qr.compensation + j * qr.step + col, change - ((old + change) - old))
+        change = change + load_first(qr.compensation + j * qr.d + col, count)
+        store_first(qr.compensation + j * qr.d + col, change - ((old + change) - old), count)
     new = old + change
     store_first(line, new, count)
     # Two loops, because GCC unrolls none of more than 16 steps.

@@ -4,7 +4,8 @@ cdef int triangular_moments(ScatterJob* job, Arena* arena) noexcept nogil:
     """`job.moments` is diagonal and has a triangle. `job.left` and `job.right` are all the columns."""
     cdef MomentsView moments = job.moments
     cdef Py_ssize_t r, c, d = moments.d
-    cdef QR qr = take_qr(arena, moments.triangle, d, job.rows.count > 4 * QR_ROWS)
+    cdef double* compensation = take_doubles(arena, d * d) if job.rows.count > 4 * QR_ROWS else NULL
+    cdef QR qr = take_qr(arena, moments.triangle, compensation, d)
     cdef ShiftScale shift_scale = take_shift_scale(arena, d)
     cdef double* roots = take_reals(arena, QR_ROWS)
     job.moments.triangle = NULL
@@ -14,7 +15,7 @@ cdef int triangular_moments(ScatterJob* job, Arena* arena) noexcept nogil:
         return status
     memset(qr.triangle, 0, d * d * sizeof(double))
     if qr.compensation != NULL:
-        memset(qr.compensation, 0, d * qr.step * sizeof(double))
+        memset(qr.compensation, 0, d * d * sizeof(double))
     if moments.weight[0] == 0 or job.rows.count == 1:
         return OK
 

@@ -227,7 +227,7 @@ cdef class Accumulator:
         job.decay, job.loss = (exp2(-halflives), faded_share(halflives)) if halflives else (1.0, 0.0)
         cdef Accumulator target = self
         cdef cnp.ndarray compensation = self.compensation
-        cdef cnp.npy_intp size = compensation_size(self.moments.d, self.moments.diagonal)
+        cdef cnp.npy_intp size = compensation_size(&self.moments)
         if job.loss * PLAIN_MERGES >= 1:
             target, compensation = self.whole(), None
         elif compensation is None and _needs_compensation(self.product_error, job.loss):
@@ -244,8 +244,9 @@ cdef class Accumulator:
             own = 0 if self.column_errors is None else self.column_errors
             self.column_errors = np.maximum(other.column_errors, own)
         if other.moments.weight[0] > 0:
-            if self.moments.triangle != NULL:
-                self.factor_error = _factor_merged(max(self.factor_error * sqrt(job.decay), other.factor_error))
+            self.factor_error = max(self.factor_error * sqrt(job.decay), other.factor_error)
+            if compensation is None and self.moments.triangle != NULL:
+                self.factor_error = _factor_merged(self.factor_error)
             self.product_error = max(self.product_error * job.decay, other.product_error)
             if compensation is None:
                 self.product_error = _rounded_again(self.product_error)
