@@ -4,6 +4,7 @@ cdef enum:
     TINY_ROWS = 4  # summed side by side
     TINY_STEPS = 1024  # each a multiply-add of vectors, or as long
     TINY_DOTS = 128  # results
+    TINY_ROW_STEPS = 32  # for one row: its results times the steps of each
 
 
 cdef inline bint _has_plain_rows(const Table* table) noexcept nogil:
@@ -11,10 +12,15 @@ cdef inline bint _has_plain_rows(const Table* table) noexcept nogil:
 
 
 cdef inline bint suits_tiny_dots(const ProductJob* job) noexcept nogil:
-    """A few axes and rows, each of which fits a vector."""
-    if job.terms.count > LANES or job.cols.count > 3 or job.rows.count * job.cols.count > TINY_DOTS:
+    """One row, or a few axes and rows that each fit a vector."""
+    if job.terms.count <= LANES and job.cols.count <= 3:
+        if job.rows.count * job.cols.count > TINY_DOTS:
+            return False
+    elif job.rows.count > 1 or job.cols.count * (vectors_in(job.terms.count) + 1) > TINY_ROW_STEPS:
         return False
-    if job.accumulate or changes_right(job) or job.restore.mean_hi != NULL:
+    if job.right_centering.mean_hi != NULL or job.right_centering.scale != NULL:
+        return False
+    if job.accumulate or job.restore.mean_hi != NULL:
         return False
     return _has_plain_rows(&job.left) and job.right.kind == NATIVE and job.right.columns == NULL and (
         job.right.row_stride == sizeof(real) or job.right.rows == 1
@@ -22,23 +28,31 @@ cdef inline bint suits_tiny_dots(const ProductJob* job) noexcept nogil:
 
 
 cdef int tiny_dots(const ProductJob* job, Arena* arena) noexcept nogil:
-    cdef ShiftScale shift_scale = take_shift_scale(arena, LANES)
+    cdef ShiftScale shift_scale = take_shift_scale(arena, job.terms.count)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     fill_shift_scale(shift_scale, &job.left, &job.left_centering, job.terms)
-    cdef Py_ssize_t r, c, terms = job.terms.count, start = job.terms.start
+    cdef Py_ssize_t r, c, t, last = (vectors_in(job.terms.count) - 1) * LANES, rest = job.terms.count - last
     cdef Py_ssize_t stride = job.left.row_stride, out_stride = job.out_stride
-    cdef const char* rows = job.left.data + start * sizeof(real)
+    cdef const char* rows = job.left.data + job.terms.start * sizeof(real)
+    cdef const real* row
+    cdef const real* axis
     cdef char* out = job.out
     cdef mask finite = first_lanes(LANES)
-    cdef vec axis, row
-    cdef LaneShifts shifts = shifts_from(shift_scale, 0)
-    cdef real score
+    cdef LaneShifts last_shifts = shifts_from(shift_scale, last)
+    cdef vec sums, axis_end
+    cdef real score, gain
     for c in range(job.cols.start, job.cols.start + job.cols.count):
-        axis = load_first(<const real*>(job.right.data + c * job.right.col_stride) + start, terms)
+        axis = <const real*>(job.right.data + c * job.right.col_stride) + job.terms.start
+        axis_end, gain = load_first(axis + last, rest), 1 if job.restore.scale == NULL else <real>job.restore.scale[c]
         for r in range(job.rows.start, job.rows.start + job.rows.count):
-            row = load_first(<const real*>(rows + r * stride), terms)
-            score = lane_sum(load_centered(&row, NATIVE, shifts) * axis)
+            row, t = <const real*>(rows + r * stride), 0
+            sums = load_first(row + last, rest)
+            sums = load_centered(&sums, NATIVE, last_shifts) * axis_end
+            while t < last:
+                sums = sums + load_centered(row + t, NATIVE, shifts_from(shift_scale, t)) * load(axis + t)
+                t += LANES
+            score = lane_sum(sums) * gain
             (<real*>(out + r * out_stride))[c] = score
             finite &= are_finite(splat(score))
     return NOT_FINITE if any_lane(~finite) else OK
