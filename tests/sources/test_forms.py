@@ -78,6 +78,7 @@ def test_torch_tensors(torch, dtype):
     tensor, result = torch.tensor(X).to(getattr(torch, dtype)), "f8" if dtype == "float64" else "f4"
     assert_reads_as(torch.nn.Parameter(tensor), dtype=result)
     assert_reads_as(tensor.T.contiguous().T, dtype=result)
+    assert_allclose(fastpca.covariance(list(torch.nn.Parameter(tensor))), np.cov(X.T), atol=1e-3)
     weights = torch.tensor(WEIGHTS).to(tensor.dtype)
     assert_allclose(fastpca.covariance(X, sample_weight=weights), np.cov(X.T, fweights=WEIGHTS))
 
@@ -147,6 +148,20 @@ def test_a_column_of_vectors(series, lists, dtype):
         PCA().fit(gapped)
     with pytest.raises(ValueError, match="ragged.* from 2 to 4"):
         PCA().fit(series(pa.array([*X.tolist(), [1.0, 2.0]])))
+
+
+def test_any_arrow_stream():
+    class Result:
+        def __init__(self, held):
+            self.held = held
+
+        def __arrow_c_stream__(self, requested_schema=None):
+            return self.held.__arrow_c_stream__()
+
+    table = pa.table(list(X.T), list("abcd"))
+    assert_reads_as(Result(table))
+    assert_reads_as(Result(in_chunks(fixed(X))))
+    assert PCA().fit(Result(table)).feature_names_in_.tolist() == list("abcd")
 
 
 def test_other_columns_of_vectors():

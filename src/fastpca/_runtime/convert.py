@@ -78,6 +78,8 @@ def _any_array(value: Any, name: str) -> np.ndarray:
     """Of whatever type, and with its mask if it has one."""
     if isinstance(value, list | tuple) and has_masked_rows(value):
         return np.ma.array([np.ma.array(np.asarray(row), mask=row.mask) if is_masked(row) else row for row in value])
+    if isinstance(value, list | tuple) and value and is_tensor(value[0]):
+        value = [widen_bfloat16(to_real_array(row, name, False)) for row in value]
     if hasattr(type(value), "__dask_graph__"):
         declared, value = getattr(value, "shape", None), value.compute()  # `np.asarray` would drop its chunks' masks
         if isinstance(value, np.ndarray) and declared is not None:
@@ -113,5 +115,6 @@ def to_real_array(value: Any, name: str, masked_as_nan: bool) -> np.ndarray:
         return _from_objects(array, name)
     if array.dtype.kind not in "biuf" or array.dtype.isbuiltin == 2:
         found = _KIND_NAMES.get(array.dtype.kind, "values")
-        raise TypeError(f"{name} must hold real numbers, not {found} (dtype {array.dtype})")
+        remedy = "; a table of records must be a 1-D NumPy array" if array.dtype.names else ""
+        raise TypeError(f"{name} must hold real numbers, not {found} (dtype {array.dtype}){remedy}")
     return array

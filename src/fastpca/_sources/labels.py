@@ -12,10 +12,10 @@ from fastpca._sources.names import Names, order_of
 
 
 def _index(value: Any, axis: int) -> Any:
-    """The pandas index along an axis, or None."""
-    if is_a(value, "xarray", "DataArray"):
-        return value.indexes.get(value.dims[axis]) if value.ndim else None
-    return value.axes[axis] if is_a(value, "pandas", "Series") or is_a(value, "pandas", "DataFrame") else None
+    """The pandas index along an axis, or None. A frame's columns are left to its reader."""
+    if is_a(value, "pandas", "Series") or (axis == 0 and is_a(value, "pandas", "DataFrame")):
+        return value.index
+    return value.indexes.get(value.dims[axis]) if is_a(value, "xarray", "DataArray") and value.ndim else None
 
 
 def _is_record(value: Any) -> bool:
@@ -39,8 +39,8 @@ def named_row(row: Any, names: Names | None, name: str) -> np.ndarray | None:
     if _is_record(row):
         values, labels = as_array([row[field] for field in row.dtype.names], name), row.dtype.names
     elif names is not None and getattr(row, "ndim", 0) == 1 and (index := _index(row, 0)) is not None:
-        values, labels = as_array(row, name), reader_of("pandas").index_labels(index)
-        if _has_default_index(row) and set(labels) != set(names):
+        values, labels = as_array(row.values, name), reader_of("pandas").index_labels(index)
+        if _has_default_index(row) and (isinstance(names[0], str) or set(labels) != set(names)):
             return values
     else:
         return None

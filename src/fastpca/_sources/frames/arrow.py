@@ -36,6 +36,14 @@ _INDEX_COLUMNS = re.compile(rb'"index_columns":\s*(?=\[)')
 _listed: deque[tuple[Any, Names]] = deque(maxlen=REMEMBERED)  # a schema and its names
 
 
+def adopted(value: Any) -> Any:
+    """Another library's table or column as PyArrow's, which shares its memory."""
+    values = pa.chunked_array(value if hasattr(value, "__arrow_c_stream__") else [pa.array(value)])
+    if not pa.types.is_struct(values.type):
+        return values
+    return pa.table(values.flatten(), [field.name for field in values.type])
+
+
 def without_index(table: Any, wanted: Names | None) -> tuple[Any, Names | None]:
     """pandas' metadata also describes every column, so only the list of index columns is parsed."""
     schema = table.schema

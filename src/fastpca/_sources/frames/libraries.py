@@ -50,3 +50,10 @@ def reader_for(kind: type) -> tuple[Any, bool]:
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return reader_of(reader), is_frame
     return None, False
+
+
+@lru_cache
+def speaks_only_arrow(kind: type) -> bool:
+    """A table or column of any other library, such as a query's result, that Arrow's interface can take over."""
+    exports = hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
+    return exports and not (hasattr(kind, "__array__") or hasattr(kind, "__next__"))

@@ -17,7 +17,7 @@ from fastpca._runtime.native import Columns, is_single
 from fastpca._sources.base import ALL, Source
 from fastpca._sources.dense import ArraySource, check_table_shape
 from fastpca._sources.frames.columns import Chunked, Column, Converted, Gapped, Joined, Part, Sparse, are_long
-from fastpca._sources.frames.libraries import reader_for, reader_of
+from fastpca._sources.frames.libraries import reader_for, reader_of, speaks_only_arrow
 from fastpca._sources.names import REMEMBERED, Names, order_of
 from fastpca._sources.sparse import read_sparse
 
@@ -31,6 +31,8 @@ def read_frame(value: Any, names: Names | None, name: str) -> Source | None:
     None for anything else.
     """
     reader, is_frame = reader_for(value.__class__)
+    if reader is None and speaks_only_arrow(value.__class__):
+        return read_frame(reader_of("arrow").adopted(value), names, name)
     if reader is None:
         if not isinstance(value, np.ndarray) or value.ndim != 1 or value.dtype.kind not in "VO":
             return None
