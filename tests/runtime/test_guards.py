@@ -91,10 +91,9 @@ def test_results_that_cannot_fit_are_refused():
     [
         fastpca.covariance,
         fastpca.correlation,
-        fastpca.batch_pca,
-        lambda X: fastpca.rolling_pca(X, window=2),
+        lambda X: fastpca.batch_pca(np.broadcast_to(X[0], (X.shape[1],) * 2), 1),
         lambda X: fastpca.rolling_pca(X, halflife=2, n_components=1),
-        lambda X: fastpca.local_pca(X, [[0, 1]], 1),
+        lambda X: fastpca.local_pca(X, [[0, 1]]),
         lambda X: fastpca.covariance(sparse.csr_array(X)),
         fastpca.Moments().update,
         PCA().partial_fit,

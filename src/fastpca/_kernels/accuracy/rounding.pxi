@@ -9,6 +9,8 @@
 cdef enum:
     SPREAD_ULPS = 2  # a computed column has been rounded a few times
     SHARED_ULPS = 2  # the error of a sum of a hundred terms
+    ALIKE_ROWS = 4  # an outlier makes the other centred rows alike, and their errors then add up
+    SKEWED_RANGE = 300  # of variances, beyond which the axes from a Gram matrix are orthonormalised
 
 cdef struct AxisSums:
     vec width, floor
@@ -52,3 +54,14 @@ cdef inline vec upper_bound(vec value, vec width, vec solver_error) noexcept nog
 cdef inline mask is_resolved(vec value, vec error, vec rival, double tolerance) noexcept nogil:
     """`rival` bounds the variances that are left out or zeroed. None of them may really be the larger."""
     return ~greater(error, value * splat(tolerance)) & ~greater(rival, value * splat(1 + tolerance))
+
+
+cdef inline bint gram_is_resolved(double value, double longest, double solver_error, double tolerance) noexcept nogil:
+    """For an eigenvalue of a Gram matrix whose largest diagonal entry is `longest`."""
+    cdef double error = ALIKE_ROWS * scatter_error() * longest + solver_error
+    return value > 0 and any_lane(is_resolved(splat(value), splat(error), splat(0), tolerance))
+
+
+cdef inline bint gram_axis_is_skewed(double value, double largest, Py_ssize_t d, double eps) noexcept nogil:
+    """Axes from a Gram matrix are off from orthonormal by about an ulp times the range of their variances."""
+    return largest * DBL_EPSILON > value * min(<Py_ssize_t>SKEWED_RANGE, 10 * d) * eps

@@ -8,7 +8,7 @@ cdef inline MomentsView take_moments(Arena* arena, Py_ssize_t d, bint triangular
 
 cdef inline Units take_units(Arena* arena, const StackJob* job, double divisor) noexcept nogil:
     cdef Units units
-    units.center, units.standardize = True, job.standardize
+    units.center, units.standardize = job.center, job.standardize
     units.divisor, units.eps, units.exponent = divisor, result_eps(&job.results), 0
     units.factor = take_doubles(arena, job.stack.item.cols)
     units.variance = take_doubles(arena, job.stack.item.cols)
@@ -29,15 +29,11 @@ cdef int rows_moments(const Table* table, Span rows, Column weights, MomentsView
 
 
 cdef int _covariance_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept nogil:
-    cdef Table table = item_table(&job.stack, item), weight_row
+    cdef Table table = item_table(&job.stack, item)
     cdef Py_ssize_t d = table.cols
     cdef MomentsView moments = take_moments(arena, d)
     cdef Units units = take_units(arena, job, 1)
-    cdef Column weights = no_weights()
-    if job.weights.item.data != NULL:
-        weight_row = transposed(item_table(&job.weights, item))
-        weights = column_of(&weight_row, 0)
-    cdef int status = rows_moments(&table, span(0, table.rows), weights, moments, arena)
+    cdef int status = rows_moments(&table, span(0, table.rows), weights_of(job, item), moments, arena)
     if status != OK:
         return status
     if not enough_rows(moments.weight[0], job.ddof):
@@ -53,25 +49,18 @@ cdef int _covariance_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept
     return OK
 
 
-cdef void _finish_matrices(const StackJob* job, const LaneMoments* work, Batch* batch, int g) noexcept nogil:
-    """Fill in the lower triangles. Doubt what overflows float32 or, for correlations, is constant."""
+cdef void _finish_matrices(const StackJob* job, Batch* batch, int g) noexcept nogil:
+    """Fill in the lower triangles. A lane that overflows float32 falls back."""
     cdef Py_ssize_t i, j, d = batch.order
     cdef vec* matrix = batch.matrix + g
-    cdef vec* gains = batch.values
-    cdef vec value, floor
+    cdef vec value
     for i in range(d):
-        value = matrix[i * (d + 1) * GROUPS]
-        if job.standardize:
-            floor = splat(4) * work.rounding.floors[i * GROUPS + g]
-            batch.fallback[g] = batch.fallback[g] + flag(~greater(value, floor))
-            gains[i] = splat(1) / lane_sqrt(value)
-            matrix[i * (d + 1) * GROUPS] = splat(1)
-        elif job.results.single:
-            batch.fallback[g] = batch.fallback[g] + flag(greater(value, splat(1e37)))
+        if job.results.single:
+            batch.fallback[g] = batch.fallback[g] + flag(greater(matrix[i * (d + 1) * GROUPS], splat(1e37)))
         for j in range(i):
             value = matrix[(j * d + i) * GROUPS]
             if job.standardize:
-                value = limited_correlation(value * (gains[i] * gains[j]))
+                value = limited_correlation(value)
             matrix[(i * d + j) * GROUPS] = matrix[(j * d + i) * GROUPS] = value
 
 
@@ -82,14 +71,14 @@ cdef int covariance_stack(StackJob* job, Arena* arena) noexcept nogil:
     cdef LaneMoments work
     cdef Py_ssize_t g, d = job.stack.item.cols
     take_batch(&batch, arena, job, True)
-    take_lane_moments(&work, arena, d)
+    take_lane_moments(&work, arena, job)
     cdef Layout matrices = take_layout(arena, d, d, 0, d, 1)
     cdef int status = NEEDS_WORKSPACE if exhausted(arena) else OK
     cdef Span items = first_block(job.items, BATCH)
     while items.count and status == OK:
         batch_moments(job, items, &work, &batch)
         for g in range(batch.groups):
-            _finish_matrices(job, &work, &batch, g)
+            _finish_matrices(job, &batch, g)
         write_lanes(batch.matrix, matrices, items, job.results.matrices, job.results.single)
         status = solve_fallbacks(_covariance_item, job, items, &batch, arena)
         items = next_block(job.items, items)

@@ -9,6 +9,7 @@ cdef enum:
     LANE_ELEMENTS = 1536  # a narrow table of a stack may have more rows, up to this size
     LANE_RUN = 32  # rows summed in one chain; short chains overlap, and round less
     LANE_COLUMNS = 2 * LANES + 4
+    FIRST_ROW_REACH = 1024  # in mean deviations. A light first row that lies farther out costs the others their digits.
 
 # What the accuracy policy needs to know of each lane's table; see `Units`.
 cdef struct LaneRounding:
@@ -19,7 +20,10 @@ cdef struct LaneRounding:
 cdef struct LaneMoments:
     vec* rows
     Py_ssize_t* members  # LANE_ROWS for each lane
+    vec* roots  # of the rows' weights
     vec* means  # entry c at c * GROUPS, as in a Batch
+    vec* scales  # the standard deviations that were divided by
+    vec weights[GROUPS]
     LaneRounding rounding
 
 
@@ -27,24 +31,12 @@ cdef void take_lane_rounding(LaneRounding* rounding, Arena* arena, Py_ssize_t d)
     rounding.floors, rounding.levels = take_entries(arena, d), take_entries(arena, d)
 
 
-cdef inline void set_lane_rounding(
-    LaneMoments* work, Py_ssize_t d, int g, const Batch* batch, bint rounded, vec counts
-) noexcept nogil:
-    """From a group's means and covariances. `rounded` is false for integers."""
-    cdef Py_ssize_t c
-    cdef vec mean, rounding
-    work.rounding.rows[g] = counts
-    for c in range(d):
-        mean = work.means[c * GROUPS + g] * splat(rounded)
-        rounding = column_rounding(mean, lane_sqrt(batch.matrix[c * (d + 1) * GROUPS + g]), batch.eps)
-        work.rounding.floors[c * GROUPS + g] = rounding * rounding
-        work.rounding.levels[c * GROUPS + g] = column_level(mean, batch.eps)
-
-
-cdef void take_lane_moments(LaneMoments* work, Arena* arena, Py_ssize_t d) noexcept nogil:
+cdef void take_lane_moments(LaneMoments* work, Arena* arena, const StackJob* job) noexcept nogil:
+    cdef Py_ssize_t d = job.stack.item.cols
     work.rows = <vec*>take_doubles(arena, max(LANE_ROWS * d, <Py_ssize_t>LANE_ELEMENTS) * LANES)
     work.members = <Py_ssize_t*>take(arena, LANE_ROWS * LANES * sizeof(Py_ssize_t))
-    work.means = take_entries(arena, d)
+    work.roots = <vec*>take_doubles(arena, LANE_ELEMENTS * LANES if job.weights.item.data != NULL else 0)
+    work.means, work.scales = take_entries(arena, d), take_entries(arena, d)
     take_lane_rounding(&work.rounding, arena, d)
 
 
@@ -154,7 +146,8 @@ cdef inline Py_ssize_t _gather_group(
 
 
 cdef inline void _lane_products(
-    int width, const vec* left, const vec* right, Py_ssize_t d, Py_ssize_t height, vec share, vec* out, Prefetcher* prefetcher
+    int width, const vec* left, const vec* right, Py_ssize_t d, Py_ssize_t height, vec inverse, vec* out,
+    Prefetcher* prefetcher,
 ) noexcept nogil:
     cdef vec sums[3]
     cdef vec totals[3]
@@ -172,7 +165,7 @@ cdef inline void _lane_products(
         for j in range(width):
             totals[j] = totals[j] + sums[j]
     for j in range(width):
-        out[j * GROUPS] = totals[j] * share
+        out[j * GROUPS] = totals[j] * inverse
 
 
 cdef inline Prefetcher _look_at_group(const StackJob* job, Py_ssize_t first, Py_ssize_t rounds) noexcept nogil:
@@ -186,31 +179,111 @@ cdef inline Prefetcher _look_at_group(const StackJob* job, Py_ssize_t first, Py_
     return plan_prefetch(&items, span(first, LANES if even else 0), span(0, items.cols), rounds * PREFETCH_INTERVAL)
 
 
+cdef inline mask weight_falls_back(const StackJob* job, vec weight) noexcept nogil:
+    """Where there are too few rows, or their weight is out of range."""
+    return ~greater(splat(1e100), weight) | greater(splat(job.ddof + 1 if job.ddof else 1e-100), weight)
+
+
+cdef inline mask column_falls_back(const StackJob* job, vec deviation, vec mean) noexcept nogil:
+    """Where a column's squares may overflow or underflow, given its mean absolute deviation."""
+    cdef vec size = deviation if job.center else deviation + magnitude(mean)
+    cdef mask tiny = greater(size, splat(0)) & greater(splat(1e-100), size)
+    return tiny | ~greater(splat(1e100), deviation + magnitude(mean))
+
+
+cdef inline void apply_options(
+    Py_ssize_t d, const StackJob* job, int g, vec weight, vec rows, LaneMoments* work, Batch* batch
+) noexcept nogil:
+    """From a group's means and covariances to the matrices that the job asks for, and their rounding."""
+    cdef vec* matrix = batch.matrix + g
+    cdef vec* means = work.means + g
+    cdef vec* gains = batch.values
+    cdef vec mean, spread, rounding
+    cdef Py_ssize_t c, j
+    work.weights[g], work.rounding.rows[g] = weight, rows + splat(not job.center)
+    if not job.center:
+        for c in range(d):
+            mean = means[c * GROUPS] * (weight / (weight - splat(job.ddof)))
+            for j in range(c, d):
+                matrix[(c * d + j) * GROUPS] = matrix[(c * d + j) * GROUPS] + mean * means[j * GROUPS]
+            means[c * GROUPS] = splat(0)
+    for c in range(d):
+        mean = means[c * GROUPS] * splat(is_rounded(job.stack.item.kind))
+        spread = lane_sqrt(matrix[c * (d + 1) * GROUPS])
+        rounding = column_rounding(mean, spread, batch.eps)
+        if job.standardize:
+            # Whether a column so near its rounding is constant is for the one-item path to say.
+            batch.fallback[g] = batch.fallback[g] + flag(~greater(spread, splat(4) * rounding))
+            work.scales[c * GROUPS + g], gains[c] = spread, splat(1) / spread
+            mean, rounding = mean * gains[c], rounding * gains[c]
+            for j in range(c):
+                matrix[(j * d + c) * GROUPS] = matrix[(j * d + c) * GROUPS] * (gains[c] * gains[j])
+            matrix[c * (d + 1) * GROUPS] = splat(1)
+        work.rounding.floors[c * GROUPS + g] = rounding * rounding
+        work.rounding.levels[c * GROUPS + g] = column_level(mean, batch.eps)
+
+
+cdef vec _read_roots(
+    const StackJob* job, Span items, int g, Py_ssize_t height, double* counts, LaneMoments* work
+) noexcept nogil:
+    """Returns the lanes' weights, which are NaN if one is negative. `counts` loses the rows of no weight."""
+    cdef Py_ssize_t r, lane
+    cdef Column weights = weights_of(job, 0)
+    cdef vec weight, total = splat(0), filled = load(counts), positive = splat(0)
+    if job.neighbors.indices.data == NULL:
+        read_lanes(&job.weights, items, g, work.roots, 1)
+    else:
+        for lane in range(LANES):
+            for r in range(height):
+                (<double*>work.roots)[r * LANES + lane] = weight_at(weights, work.members[lane * LANE_ROWS + r])
+    for r in range(height):
+        weight = masked(greater(filled, splat(r)), work.roots[r])
+        work.roots[r] = lane_sqrt(weight)
+        total, positive = total + (weight + work.roots[r] * splat(0)), positive + flag(greater(weight, splat(0)))
+    store(counts, positive)
+    return total
+
+
+cdef inline mask _center_column(
+    bint weighted, const StackJob* job, vec* cells, Py_ssize_t d, Py_ssize_t height, const vec* roots, vec weight,
+    vec* mean,
+) noexcept nogil:
+    """Take the mean off the cells, weigh them, and add it to `mean`. Returns the lanes that fall back."""
+    cdef vec entry, offset = splat(0), deviation = splat(0), position = splat(0), inverse = splat(1) / weight
+    cdef Py_ssize_t r
+    for r in range(height):
+        entry = cells[r * d]
+        offset = offset + (masked(greater(roots[r], splat(0)), entry * roots[r] * roots[r]) if weighted else entry)
+    offset = offset * inverse
+    for r in range(height):
+        entry = cells[r * d] - offset
+        if weighted:
+            entry = masked(greater(roots[r], splat(0)), entry * roots[r])
+        else:
+            entry = masked(greater(weight, position), entry)
+        cells[r * d], position = entry, position + splat(1)
+        deviation = deviation + (magnitude(entry) * roots[r] if weighted else magnitude(entry))
+    deviation, mean[0] = deviation * inverse, mean[0] + offset
+    return column_falls_back(job, deviation, mean[0]) | greater(magnitude(offset), deviation * splat(FIRST_ROW_REACH))
+
+
 cdef inline void _group_moments(
     Py_ssize_t d, const StackJob* job, Span items, int g, LaneMoments* work, Batch* batch
 ) noexcept nogil:
-    cdef double lane_counts[LANES]
-    cdef Py_ssize_t r, c, j, height = _gather_group(d, job, items, g, work, lane_counts)
-    cdef vec counts = load(lane_counts), share = splat(1) / counts, divided = splat(1) / (counts - splat(job.ddof))
-    cdef vec total, extent, position, entry, fallback = flag(greater(splat(max(2, job.ddof + 1)), counts))
+    cdef double counts[LANES]
+    cdef Py_ssize_t c, j, height = _gather_group(d, job, items, g, work, counts)
+    cdef bint weighted = job.weights.item.data != NULL
+    cdef vec weight = _read_roots(job, items, g, height, counts, work) if weighted else load(counts)
+    cdef vec divided = splat(1) / (weight - splat(job.ddof))
+    cdef mask falls_back = weight_falls_back(job, weight)
     cdef vec* rows = work.rows
+    cdef vec* means = work.means + g
     for c in range(d):
-        total = extent = position = splat(0)
-        for r in range(height):
-            total = total + rows[r * d + c]
-        total = total * share
-        for r in range(height):
-            entry = masked(greater(counts, position), rows[r * d + c] - total)
-            rows[r * d + c] = entry
-            extent = extent + magnitude(entry)
-            position = position + splat(1)
-        total = total + work.means[c * GROUPS + g]
-        work.means[c * GROUPS + g] = total
-        fallback = fallback + flag(
-            ~greater(splat(1e100), extent + magnitude(total))
-            | (greater(extent, splat(0)) & greater(splat(1e-100), extent))
-        )
-    batch.fallback[g] = fallback
+        if weighted:
+            falls_back |= _center_column(True, job, rows + c, d, height, work.roots, weight, means + c * GROUPS)
+        else:
+            falls_back |= _center_column(False, job, rows + c, d, height, NULL, weight, means + c * GROUPS)
+    batch.fallback[g] = flag(falls_back)
 
     cdef vec* out
     cdef Py_ssize_t rounds = (d * (d + 3) // 6 + 1) * (height // LANE_RUN + 1)
@@ -224,20 +297,18 @@ cdef inline void _group_moments(
                 _lane_products(2, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
             else:
                 _lane_products(1, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
-    set_lane_rounding(work, d, g, batch, is_rounded(job.stack.item.kind), counts)
+    apply_options(d, job, g, weight, load(counts), work, batch)
 
 
 cdef inline bint tables_use_lanes(const StackJob* job) noexcept nogil:
     if not job.across_lanes or job.stack.item.cols > LANE_COLUMNS or job.stack.item.rows == 0:
         return False
-    if job.neighbors.indices.data != NULL:
-        return True
-    cdef Py_ssize_t rows = job.stack.item.rows, d = job.stack.item.cols
-    return job.weights.item.data == NULL and (rows <= LANE_ROWS or (d <= 4 and rows * d <= LANE_ELEMENTS))
+    cdef Py_ssize_t rows = job.usual_rows, d = job.stack.item.cols
+    return rows <= LANE_ROWS or (job.neighbors.indices.data == NULL and d <= 4 and rows * d <= LANE_ELEMENTS)
 
 
 cdef void batch_moments(const StackJob* job, Span items, LaneMoments* work, Batch* batch) noexcept nogil:
-    """Fill the batch's matrices with covariances, and mark the lanes that must be done alone."""
+    """Fill the batch's matrices with covariances, and mark the lanes that fall back."""
     cdef int g
     batch.groups = vectors_in(items.count)
     for g in range(batch.groups, GROUPS):

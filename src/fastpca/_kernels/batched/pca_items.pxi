@@ -27,84 +27,30 @@ cdef struct Queue:
     bint has_marks
 
 
-cdef inline bint is_marked(const StackJob* job, Py_ssize_t item) noexcept nogil:
-    """The mark is a first variance below zero."""
-    if job.results.single:
-        return (<float*>job.results.values)[item * job.count] < 0
-    return (<double*>job.results.values)[item * job.count] < 0
-
-
-cdef Spectrum _take_spectrum(const Units* units, Py_ssize_t d, Py_ssize_t rows, Arena* arena) noexcept nogil:
-    cdef Py_ssize_t c, varying = 0
-    for c in range(d):
-        varying += units.factor[c] != 0
-    return Spectrum(
-        units, d, d, min(rows - units.center, varying), take_doubles(arena, d), <char*>take_doubles(arena, d * d),
-        False, scatter_error(), NULL, 0,
-    )
-
-
-cdef void _write_spectrum(StackJob* job, Py_ssize_t item, const Spectrum* spectrum) noexcept nogil:
-    cdef Py_ssize_t i, place, d = spectrum.d
-    cdef bint single = job.results.single
-    cdef double variance, total = 0, unit = power_of_two(spectrum.units.exponent)
-    zero_input_noise(spectrum)
-    for i in range(d):
-        total += spectrum.units.variance[i]
-    for i in range(job.count):
-        place, variance = item * job.count + i, spectrum.values[i]
-        put(job.results.values, place, variance * unit * unit, single)
-        put(job.results.ratios, place, min(variance / total, 1.0) if variance > 0 else 0, single)
-        job.overflowed |= variance * unit * unit > (FLT_MAX if single else DBL_MAX)
-    for i in range(job.count * d):
-        put(job.results.axes, item * job.count * d + i, (<const double*>spectrum.axes)[i], single)
-
-
-cdef int solve_triangular(
-    StackJob* job, Py_ssize_t item, const MomentsView* moments, double divisor, double merges, Arena* arena
-) noexcept nogil:
-    """`merges` is about how many of them the factor has been through."""
-    cdef size_t used = arena.used
-    cdef Py_ssize_t d = moments.d
-    cdef Units units = take_units(arena, job, divisor)
-    cdef double* rows = take_doubles(arena, d * d)
-    if exhausted(arena):
-        return NEEDS_WORKSPACE
-    choose_units(moments, &units)
-    write_factor(moments, &units, rows)
-    cdef Spectrum spectrum = _take_spectrum(&units, d, d + 1, arena)
-    cdef SvdJob svd = SvdJob(d, d, rows, factor_error(d, merges), d, spectrum.values, <double*>spectrum.axes, units.eps)
-    cdef int status = jacobi_svd(&svd, arena)
-    job.failed = item
-    if status == OK:
-        _write_spectrum(job, item, &spectrum)
-        arena.used = used
-    return status
-
-
 cdef int _solve_pending(Queue* queue, StackJob* job, Py_ssize_t lane, Arena* arena) noexcept nogil:
     cdef const Pending* pending = &queue.pending[lane]
     cdef Py_ssize_t item = queue.items.start + lane, d = job.stack.item.cols
     if not pending.units.divisor > 0:
-        fill_nan(job.results.values, item, job.count, job.results.single)
-        fill_nan(job.results.ratios, item, job.count, job.results.single)
-        fill_nan(job.results.axes, item, job.count * d, job.results.single)
+        write_no_spectrum(job, item)
         return OK
     cdef size_t used = arena.used
-    cdef Spectrum spectrum = _take_spectrum(&pending.units, d, pending.rows, arena)
+    cdef Spectrum spectrum = take_spectrum(&pending.units, d, d, pending.rows, arena)
     cdef EigenJob problem
     problem.order, problem.count, problem.matrix = d, job.count, pending.matrix
     problem.values, problem.axes = spectrum.values, <double*>spectrum.axes
-    problem.method, problem.eps, problem.semidefinite = AUTO, pending.units.eps, True
+    problem.method, problem.eps, problem.semidefinite = AUTO, pending.units.eps, not job.window.pairwise
     job.failed = item
     cdef int status = NEEDS_WORKSPACE if exhausted(arena) else eigen(&problem, arena)
     if status != OK:
         return status
     spectrum.count, spectrum.solver_error = job.count, problem.error
-    if first_unresolved(&spectrum, job.count, one_pass_tolerance(problem.eps)) == job.count:
-        _write_spectrum(job, item, &spectrum)
+    if job.window.pairwise:  # such a matrix has no rows to go back to
+        zero_own_noise(&spectrum, 0)
+        write_spectrum(job, item, &spectrum)
+    elif first_unresolved(&spectrum, job.count, one_pass_tolerance(problem.eps)) == job.count:
+        write_spectrum(job, item, &spectrum)
     else:
-        put(job.results.values, item * job.count, -1, job.results.single)
+        mark(job, item)
         queue.has_marks = True
     arena.used = used
     return OK
@@ -114,7 +60,7 @@ cdef void take_batch_results(
     BatchResults* lanes, LaneRounding* rounding, Arena* arena, const StackJob* job
 ) noexcept nogil:
     cdef Py_ssize_t g, d = job.stack.item.cols
-    take_batch(&lanes.batch, arena, job, True)
+    take_batch(&lanes.batch, arena, job, not job.window.pairwise)
     lanes.rounding, lanes.variances, lanes.ratios = rounding, take_entries(arena, d), take_entries(arena, d)
     lanes.values, lanes.axes = take_layout(arena, 1, job.count, 0, 0, 1), take_layout(arena, job.count, d, 0, d, 1)
     for g in range(GROUPS):
@@ -186,7 +132,7 @@ cdef void _fill_lanes(Queue* queue) noexcept nogil:
         read_lanes(&stack, span(0, queue.items.count), g, batch.matrix + g, GROUPS)
     for lane in range(batch.groups * LANES):
         pending = &queue.pending[min(lane, queue.items.count - 1)]
-        units, (<double*>queue.rounding.rows)[lane] = &pending.units, pending.rows
+        units, (<double*>queue.rounding.rows)[lane] = &pending.units, pending.rows + (not pending.units.center)
         (<double*>batch.fallback)[lane] = not units.divisor > 0
         (<double*>queue.lanes.unit)[lane] = power_of_two(units.exponent)
         for c in range(d):
@@ -212,15 +158,13 @@ cdef int enqueue(
     Arena* arena,
 ) noexcept nogil:
     """Items must be consecutive, and the last followed by `flush`. A weight of NaN marks bad rows."""
-    cdef Py_ssize_t c, d = moments.d
+    cdef Py_ssize_t d = moments.d
     cdef Pending* pending = &queue.pending[queue.items.count]
     cdef MatrixJob matrix = MatrixJob(moments, &pending.units, False, <char*>pending.matrix, False)
     queue.items = span(item - queue.items.count, queue.items.count + 1)
-    for c in range(d):
-        put(job.results.mean, item * d + c, moments.mean_hi[c] if moments.weight[0] > 0 else NAN, job.results.single)
     pending.units.divisor, pending.rows = divisor, rows
+    describe_columns(job, item, moments, &pending.units)
     if divisor > 0:
-        choose_units(moments, &pending.units)
         write_matrix(&matrix, arena)
     else:
         memset(pending.matrix, 0, d * d * sizeof(double))

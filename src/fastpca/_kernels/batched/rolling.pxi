@@ -8,23 +8,32 @@
 # Windows that their scatter cannot resolve are marked. The same steps then run again over those, in triangular form.
 
 cdef enum:
+    STATE_HEADER = LANES * ((3 + LANES - 1) // LANES)  # in doubles; whole vectors keep pairwise moments aligned
     EXPONENTIAL_ROWS = 256  # weighted together before they are merged
     REMEMBERED_HALFLIVES = 300  # Older rows cannot matter, even beside values 1e25 times as large.
+
+# What a growing window carries from one item to the next. Its moments follow at STATE_HEADER.
+cdef struct State:
+    double rows  # that were read
+    double aged  # the sum of their weights times their squared decay
+    double weight  # without any decay
 
 cdef struct Roller:
     StackJob* job
     Arena* arena
-    MomentsView fresh  # Its form is that of all the moments.
+    MomentsView fresh  # Unless they are pairwise, its form is that of all the moments.
+    Py_ssize_t size  # of the place for one set of moments
+    double* cells  # a padded row, for pairwise moments
     Queue queue
     double* compensations  # for two chains of merges at once
-    double* state  # A copy of the job's, which must not change if the kernel has to start again.
+    State* state  # A copy of the job's, which must not change if the kernel has to start again.
     int status  # of the first failure; later steps do nothing
 
 
 cdef inline double* _start_chain(const Roller* roller, int slot, double merges) noexcept nogil:
     """The compensation for a chain of about this many merges, or NULL if it needs none."""
     cdef Py_ssize_t size = compensation_size(&roller.fresh)
-    if merges <= PLAIN_MERGES:
+    if merges <= PLAIN_MERGES or roller.job.window.pairwise:
         return NULL
     return <double*>memset(roller.compensations + slot * size, 0, size * sizeof(double))
 
@@ -38,6 +47,9 @@ cdef void _merge_into(
         return
     if isnan(target.weight[0] + source.weight[0]):
         target.weight[0] = NAN
+        return
+    if roller.job.window.pairwise:
+        merge_pair_moments(target.weight, source.weight, target.d)
         return
     job.target, job.source, job.decay = target, source, decay
     job.compensation, job.loss, job.fold = compensation, loss, True
@@ -54,25 +66,67 @@ cdef void _read_rows(Roller* roller, Span rows, Column weights) noexcept nogil:
         roller.fresh.weight[0] = NAN
 
 
+cdef inline void _copy(const Roller* roller, MomentsView target, MomentsView source) noexcept nogil:
+    if roller.job.window.pairwise:
+        memcpy(target.weight, source.weight, roller.size * sizeof(double))
+    else:
+        copy_moments(&target, &source)
+
+
+cdef bint _add_row_with_gaps(Roller* roller, MomentsView target, Py_ssize_t row, double decay) noexcept nogil:
+    """Returns False for a bad row, which is left out."""
+    if roller.status != OK or add_pair_row(roller.job, target.weight, row, decay, roller.cells):
+        return True
+    if not roller.job.keep_going:
+        roller.status = NOT_FINITE
+    return False
+
+
 cdef void _add_rows(
     Roller* roller, MomentsView target, double* compensation, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    _read_rows(roller, span(start, count), no_weights())
-    _merge_into(roller, target, roller.fresh, compensation, 1, 0)
+    cdef Py_ssize_t row
+    if roller.job.window.pairwise:
+        for row in range(start, start + count):
+            if not _add_row_with_gaps(roller, target, row, 1):
+                target.weight[0] = NAN
+    else:
+        _read_rows(roller, span(start, count), weights_of(roller.job, 0))
+        _merge_into(roller, target, roller.fresh, compensation, 1, 0)
+
+
+cdef int _enqueue_pairwise(Roller* roller, Py_ssize_t item, MomentsView moments) noexcept nogil:
+    """A column that is left out has no mean."""
+    cdef StackJob* job = roller.job
+    cdef Py_ssize_t c, d = moments.d, kept = 0
+    roller.fresh.weight[0] = moments.weight[0]
+    if moments.weight[0] > 0:
+        kept = assemble_pairs(job, moments.weight, roller.fresh, roller.cells)
+    cdef double divisor = moments.weight[0] if kept else 0
+    cdef int status = enqueue(&roller.queue, job, item, &roller.fresh, d + 1, divisor, roller.arena)
+    for c in range(d):
+        if not kept or isnan(roller.cells[c]):
+            put(job.results.mean, item * d + c, NAN, job.results.single)
+    return status
 
 
 cdef void _write_item(
-    Roller* roller, Py_ssize_t item, MomentsView moments, Py_ssize_t rows, double divisor
+    Roller* roller, Py_ssize_t item, MomentsView moments, Py_ssize_t rows, double periods, double divisor
 ) noexcept nogil:
+    """`periods` is the weight of the rows without any decay."""
     cdef StackJob* job = roller.job
-    cdef double merges = min(moments.weight[0], <double>PLAIN_MERGES)  # Longer chains are compensated.
+    cdef double merges = min(rows, <Py_ssize_t>PLAIN_MERGES)  # Longer chains are compensated.
     if roller.status != OK:
         return
     if moments.triangle != NULL:
         if is_marked(job, item):
             roller.status = solve_triangular(job, item, &moments, divisor, merges, roller.arena)
         return
-    roller.status = enqueue(&roller.queue, job, item, &moments, rows, divisor, roller.arena)
+    if job.window.pairwise:
+        roller.status = _enqueue_pairwise(roller, item, moments)
+    else:
+        divisor = divisor if periods >= job.window.min_periods else 0
+        roller.status = enqueue(&roller.queue, job, item, &moments, rows, divisor, roller.arena)
     if roller.status == OK and item + 1 == job.items.start + job.items.count:
         roller.status = flush(&roller.queue, job, roller.arena)
 
@@ -87,9 +141,8 @@ cdef Span _marked_span(const StackJob* job, Span items) noexcept nogil:
 
 
 cdef inline MomentsView _stored(const Roller* roller, double* storage, Py_ssize_t index) noexcept nogil:
-    """Each place is large enough for either form."""
     cdef Py_ssize_t d = roller.fresh.d
-    storage += index * triangular_size(d)
+    storage += index * roller.size
     return moments_at(storage, d, False) if roller.fresh.triangle == NULL else triangular_at(storage, d)
 
 
@@ -106,7 +159,7 @@ cdef void _roll_group(Roller* roller, Span items, Py_ssize_t run, double* storag
         tail.weight[0] = 0
         if r < runs - 1:
             later = _stored(roller, storage, 2 + run + r)
-            copy_moments(&tail, &later)
+            _copy(roller, tail, later)
             i = (r + 1) * run - 1
             _add_rows(roller, tail, tail_compensation, origin + i * step, (min(i + run, last) - i) * step)
 
@@ -118,7 +171,7 @@ cdef void _roll_group(Roller* roller, Span items, Py_ssize_t run, double* storag
         tail_compensation = _start_chain(roller, 0, stop)
         for i in range(stop - 1, -1, -1):
             tail = _stored(roller, storage, 1 + i)
-            copy_moments(&tail, &later)
+            _copy(roller, tail, later)
             if i < stop - 1:
                 _add_rows(roller, tail, tail_compensation, origin + (r * run + i) * step, step)
             later = tail
@@ -127,14 +180,14 @@ cdef void _roll_group(Roller* roller, Span items, Py_ssize_t run, double* storag
                 _add_rows(roller, head, head_compensation, origin + (i - 1) * step + length, step)
             tail = _stored(roller, storage, 1 + i - r * run)
             _merge_into(roller, tail, head, NULL, 1, 0)
-            _write_item(roller, items.start + i, tail, length, tail.weight[0] - 1)
+            _write_item(roller, items.start + i, tail, length, tail.weight[0], item_divisor(roller.job, tail.weight[0]))
 
 
 cdef void _roll_windows(Roller* roller) noexcept nogil:
     cdef StackJob* job = roller.job
     cdef Span wanted, items = first_block(job.items, (job.window.length - 1) // job.window.step + 1)
     cdef Py_ssize_t run = <Py_ssize_t>sqrt(<double>items.count) + 1
-    cdef double* storage = take_doubles(roller.arena, (1 + 2 * run) * triangular_size(roller.fresh.d))
+    cdef double* storage = take_doubles(roller.arena, (1 + 2 * run) * roller.size)
     if exhausted(roller.arena):
         roller.status = NEEDS_WORKSPACE
     while items.count and roller.status == OK:
@@ -144,61 +197,76 @@ cdef void _roll_windows(Roller* roller) noexcept nogil:
         items = next_block(job.items, items)
 
 
-cdef void _fade_in(
-    Roller* roller, double* state, double* compensation, Span rows, const double* weights_end
-) noexcept nogil:
-    """Age the state by these rows and add them. A bad row ages it too, and is left out."""
-    cdef Column weights = no_weights()
+cdef void _grow(Roller* roller, State* state, double* compensation, Span rows, const double* decays) noexcept nogil:
+    """Age the state by these rows and add them. A bad row ages it too, and is left out. `decays` goes by age."""
+    cdef MomentsView moments = _stored(roller, <double*>state + STATE_HEADER, 0)
+    cdef Column given = weights_of(roller.job, 0), weights = given
+    cdef double decayed[EXPONENTIAL_ROWS]
+    cdef double aged = 0, weight = 0, decay = decays[rows.count]
     cdef Py_ssize_t r
-    weights.data, weights.stride = <const char*>(weights_end - rows.count - rows.start), sizeof(double)
-    _read_rows(roller, rows, weights if rows.count > 1 else no_weights())
+    if roller.job.window.pairwise:
+        for r in range(rows.start, rows.start + rows.count):
+            _add_row_with_gaps(roller, moments, r, decays[1])
+        return
+    for r in range(rows.count):
+        decayed[r] = weight_at(given, rows.start + r) * decays[rows.count - 1 - r]
+        aged, weight = aged + decayed[r] * decays[rows.count - 1 - r], weight + weight_at(given, rows.start + r)
+    if decays[rows.count - 1] != 1:
+        weights = Column(<const char*>(&decayed[0] - rows.start), sizeof(double), F64)
+    _read_rows(roller, rows, weights)
     if roller.status != OK:
         return
     if isnan(roller.fresh.weight[0]) and rows.count > 1:
         for r in range(rows.count):
-            _fade_in(roller, state, compensation, span(rows.start + r, 1), weights_end)
+            _grow(roller, state, compensation, span(rows.start + r, 1), decays)
         return
-    cdef double decay = weights_end[-1 - rows.count]
-    state[1] *= decay * decay
     if isnan(roller.fresh.weight[0]):
-        roller.fresh.weight[0] = 0
-    else:
-        for r in range(rows.count):
-            state[1] += weights_end[-1 - r] * weights_end[-1 - r]
+        roller.fresh.weight[0] = aged = weight = 0
+    state.aged, state.weight = state.aged * (decay * decay) + aged, state.weight + weight
     cdef double loss = 0 if compensation == NULL else faded_share(rows.count / roller.job.window.halflife)
-    _merge_into(roller, _stored(roller, state + 2, 0), roller.fresh, compensation, decay, loss)
+    _merge_into(roller, moments, roller.fresh, compensation, decay, loss)
 
 
-cdef void _roll_exponential(Roller* roller) noexcept nogil:
-    """A run over the marked items makes its own state, from the rows that still matter."""
+cdef void _roll_growing(Roller* roller) noexcept nogil:
+    """Exponential and expanding windows. A run over the marked items makes its own state, from the rows that matter."""
     cdef StackJob* job = roller.job
     cdef Py_ssize_t age, item, count
     cdef bint over_marks = roller.fresh.triangle != NULL
-    cdef double* state = roller.state
-    if over_marks:
-        state = take_doubles(roller.arena, 2 + triangular_size(roller.fresh.d))
+    cdef State* state = <State*>take_doubles(roller.arena, STATE_HEADER + roller.size) if over_marks else roller.state
     if exhausted(roller.arena):
         roller.status = NEEDS_WORKSPACE
         return
-    cdef MomentsView moments = _stored(roller, state + 2, 0)
-    cdef double merges = job.window.halflife / min(job.window.step, <Py_ssize_t>EXPONENTIAL_ROWS)
+    cdef MomentsView moments = _stored(roller, <double*>state + STATE_HEADER, 0)
+    cdef double divisor, merges = job.window.halflife / min(job.window.step, <Py_ssize_t>EXPONENTIAL_ROWS)
     cdef double* compensation = _start_chain(roller, 0, merges)
-    cdef double weights[EXPONENTIAL_ROWS + 1]
+    cdef double decays[EXPONENTIAL_ROWS + 1]
     for age in range(EXPONENTIAL_ROWS + 1):
-        # Never zero, which would hide a bad row.
-        weights[EXPONENTIAL_ROWS - age] = max(exp2(-age / job.window.halflife), 1e-300)
+        decays[age] = max(exp2(-age / job.window.halflife), 1e-300)  # never zero, which would hide a bad row
     if over_marks:
         item = _marked_span(job, job.items).start
-        state[0] = max(rint(item * job.window.step - REMEMBERED_HALFLIVES * job.window.halflife - 1), 0.0)
-        state[1] = moments.weight[0] = 0
+        state.rows = max(rint(item * job.window.step - REMEMBERED_HALFLIVES * job.window.halflife - 1), 0.0)
+        state.aged = state.weight = moments.weight[0] = 0
     for item in range(job.items.start, job.items.start + job.items.count):
         if over_marks and not is_marked(job, item):
             continue
-        while state[0] <= item * job.window.step:
-            count = min(item * job.window.step + 1 - <Py_ssize_t>state[0], <Py_ssize_t>EXPONENTIAL_ROWS)
-            _fade_in(roller, state, compensation, span(<Py_ssize_t>state[0], count), weights + EXPONENTIAL_ROWS + 1)
-            state[0] += count
-        _write_item(roller, item, moments, <Py_ssize_t>state[0], exponential_divisor(moments.weight[0], state[1]))
+        while state.rows <= item * job.window.step:
+            count = min(item * job.window.step + 1 - <Py_ssize_t>state.rows, <Py_ssize_t>EXPONENTIAL_ROWS)
+            _grow(roller, state, compensation, span(<Py_ssize_t>state.rows, count), decays)
+            state.rows += count
+        if job.window.halflife == INFINITY:
+            divisor = item_divisor(job, moments.weight[0])
+        else:
+            divisor = exponential_divisor(moments.weight[0], job.ddof * state.aged)
+        _write_item(roller, item, moments, <Py_ssize_t>state.rows, state.weight, divisor)
+
+
+cdef inline Py_ssize_t _moments_room(const StackJob* job) noexcept nogil:
+    """The triangular form is the larger of the two that rows without gaps take."""
+    return pair_moments_size(job.stack.item.cols) if job.window.pairwise else triangular_size(job.stack.item.cols)
+
+
+cdef Py_ssize_t state_size(const StackJob* job) noexcept nogil:
+    return STATE_HEADER + _moments_room(job)
 
 
 cdef void _roll(Roller* roller, bint triangular) noexcept nogil:
@@ -208,24 +276,26 @@ cdef void _roll(Roller* roller, bint triangular) noexcept nogil:
     if roller.job.window.length:
         _roll_windows(roller)
     else:
-        _roll_exponential(roller)
+        _roll_growing(roller)
     if roller.status == OK:
         roller.arena.used = used
 
 
 cdef int rolling(StackJob* job, Arena* arena) noexcept nogil:
     cdef Roller roller
-    cdef Py_ssize_t size = (2 + moments_size(job.stack.item.cols, False)) * sizeof(double)
-    roller.state = <double*>take(arena, size)
+    cdef Py_ssize_t size = state_size(job) * sizeof(double)
+    cdef double* saved = job.window.states + job.part * state_size(job)
+    roller.state, roller.size = <State*>take(arena, size), _moments_room(job)
+    roller.cells = take_reals(arena, job.stack.item.cols)
     roller.job, roller.arena, roller.status = job, arena, OK
     take_queue(&roller.queue, arena, job, job.across_lanes)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     if not job.window.length:
-        memcpy(roller.state, job.window.state, size)
+        memcpy(roller.state, saved, size)
     _roll(&roller, False)
     if roller.status == OK and roller.queue.has_marks:
         _roll(&roller, True)
     if roller.status == OK and not job.window.length:
-        memcpy(job.window.state, roller.state, size)
+        memcpy(saved, roller.state, size)
     return roller.status

@@ -11,3 +11,7 @@ cnp.import_array()
 include "stacks.pxi"
 include "eigh.pxi"
 include "pca.pxi"
+include "windows.pxi"
+include "search.pxi"
+include "groups.pxi"
+include "signs.pxi"

@@ -6,14 +6,13 @@ from fastpca._runtime.checks import check_integer
 
 from fastpca._runtime.native cimport call, parallel_for, run, task_count
 from fastpca._runtime.native cimport fill_stack, new_array
-from fastpca._runtime.native cimport raise_to
-from fastpca._kernels.abi.base cimport MAX_AXES, OK, Span, is_narrow_float, span
-from fastpca._kernels.abi.batched cimport LANE_ORDER
-from fastpca._kernels.abi.eigen cimport AUTO, BOTH
+from fastpca._kernels.abi.base cimport MAX_AXES, OK, Span, span
+from fastpca._kernels.abi.batched cimport LANE_ORDER, set_defaults, suits_gram
+from fastpca._kernels.abi.eigen cimport AUTO
 
 cdef enum:
     LANE_ITEMS = 6  # fewer items than this leave so many lanes idle that one at a time is faster
-    WIDEST_VECTOR = 8
+    LANE_PRODUCTS = 2_000_000  # beside the sums of a larger item, its eigenproblem takes no time
 
 
 cdef int start_job(StackJob* job, cnp.ndarray array, invalid) except -1:
@@ -26,12 +25,8 @@ cdef int start_job(StackJob* job, cnp.ndarray array, invalid) except -1:
     fill_stack(&job.stack, array, 2)
     for axis in range(job.stack.ndim):
         items *= job.stack.shape[axis]
-    job.items, job.count = span(0, items), job.stack.item.cols
-    job.standardize, job.method, job.triangle, job.ddof = False, AUTO, BOTH, 1
-    job.weights.item.data = job.neighbors.indices.data = job.neighbors.offsets.data = NULL
-    job.results.single = is_narrow_float(job.stack.item.kind)
-    job.results.mean = job.results.values = job.results.ratios = job.results.axes = job.results.matrices = NULL
-    job.failed, job.overflowed = 0, False
+    job.items = span(0, items)
+    set_defaults(job)
     return 0
 
 
@@ -59,40 +54,60 @@ cdef tuple item_index(cnp.ndarray array, Py_ssize_t item):
     return tuple([int(i) for i in np.unravel_index(item, leading)]) if leading else ()
 
 
+cdef inline bint gram_beats_lanes(Py_ssize_t rows, Py_ssize_t d) noexcept:
+    """Measured: the lanes solve a covariance in about the time that one item takes for a Gram matrix of this order."""
+    return suits_gram(rows, d) and (d > LANE_ORDER or 2 * rows + 12 <= d)
+
+
 cdef bint fills_lanes(const StackJob* job) noexcept:
-    return job.items.count >= LANE_ITEMS and job.stack.item.cols <= LANE_ORDER and job.method == AUTO
+    cdef Py_ssize_t d = job.stack.item.cols
+    if job.items.count < LANE_ITEMS or d > LANE_ORDER or job.method != AUTO:
+        return False
+    if job.results.mean != NULL and gram_beats_lanes(job.usual_rows, d):
+        return False
+    return job.usual_rows * d * (d + 16) <= LANE_PRODUCTS
 
 
-cdef enum:
-    STATUS_RADIX = 256  # above any status
+cdef struct Outcome:
+    int status
+    bint overflowed
+    Py_ssize_t failed
 
 cdef struct StackTasks:
-    StackJob* job
+    const StackJob* job
     Kernel kernel
-    Py_ssize_t fault  # the items from the first at fault on, times STATUS_RADIX, plus its status
-    Py_ssize_t overflowed
+    Outcome* outcomes
 
 
-cdef int _run_stack_task(void* plan, Py_ssize_t _part, Span items) noexcept nogil:
-    cdef StackTasks* shares = <StackTasks*>plan
-    cdef StackJob job = shares.job[0]
-    job.items = items
-    cdef int status = run(shares.kernel, &job)
-    raise_to(&shares.overflowed, job.overflowed)
-    if status != OK:
-        raise_to(&shares.fault, (shares.job.items.count - job.failed) * STATUS_RADIX + status)
+cdef int _run_part(void* context, Py_ssize_t part, Span items) noexcept nogil:
+    cdef const StackTasks* tasks = <StackTasks*>context
+    cdef StackJob job = tasks.job[0]
+    job.part, job.items = part, items
+    cdef int status = run(tasks.kernel, &job)
+    tasks.outcomes[part] = Outcome(status, job.overflowed, job.failed)
     return status
 
 
-cdef int run_stack(Kernel kernel, StackJob* job, double each, Py_ssize_t shortest=1) except -1:
-    """`each` is an item's time in nanoseconds. On failure, `job.failed` is the first item at fault."""
-    job.across_lanes = fills_lanes(job)
-    cdef Py_ssize_t multiple = WIDEST_VECTOR if job.across_lanes else 1
-    cdef double nanoseconds = each * job.items.count
-    cdef Py_ssize_t tasks = task_count(nanoseconds, job.items.count // max(shortest, multiple))
-    if tasks == 1:
+cdef int run_parts(Kernel kernel, StackJob* job, Py_ssize_t parts, Py_ssize_t multiple, double nanoseconds) except -1:
+    """On failure, `job.failed` is the first item at fault."""
+    if parts == 1:
         return call(kernel, job, nanoseconds)
-    cdef StackTasks shares = StackTasks(job, kernel, 0, 0)
-    parallel_for(_run_stack_task, &shares, job.items, tasks, multiple, nanoseconds)
-    job.failed, job.overflowed = job.items.count - shares.fault // STATUS_RADIX, shares.overflowed
-    return shares.fault % STATUS_RADIX
+    cdef bytearray memory = bytearray(parts * sizeof(Outcome))
+    cdef StackTasks tasks = StackTasks(job, kernel, <Outcome*><char*>memory)
+    cdef Py_ssize_t part
+    parallel_for(_run_part, &tasks, job.items, parts, multiple, nanoseconds)
+    for part in range(parts):
+        job.overflowed |= tasks.outcomes[part].overflowed
+        if tasks.outcomes[part].status != OK:
+            job.failed = tasks.outcomes[part].failed
+            return tasks.outcomes[part].status
+    return OK
+
+
+cdef int run_stack(Kernel kernel, StackJob* job, double each, Py_ssize_t shortest=1) except -1:
+    """`each` is an item's time in nanoseconds, and a task has at least `shortest` of them."""
+    job.across_lanes = fills_lanes(job)
+    cdef Py_ssize_t multiple = batched_kernels.lanes if job.across_lanes else 1
+    cdef double nanoseconds = each * job.items.count
+    cdef Py_ssize_t parts = task_count(nanoseconds, job.items.count // max(shortest, multiple))
+    return run_parts(kernel, job, parts, multiple, nanoseconds)

@@ -1,4 +1,29 @@
-# Reading neighbourhoods: the lists of their members, and copies of those points.
+# The rows of an item, and their weights: a table of a stack, or a copy of the members of a neighbourhood or group.
+
+cdef struct ItemRows:
+    Table table
+    Column weights
+
+
+cdef inline Column weights_of(const StackJob* job, Py_ssize_t item) noexcept nogil:
+    """Of a stack's item, or of all the rows that neighbourhoods and windows are taken from."""
+    cdef const Table* row = &job.weights.item
+    if row.data == NULL:
+        return no_weights()
+    return Column(row.data + item_offset(&job.weights, item), row.col_stride, row.kind)
+
+
+cdef inline double weight_at(Column weights, Py_ssize_t row) noexcept nogil:
+    return 1 if weights.data == NULL else element(weights.data + row * weights.stride, weights.kind)
+
+
+cdef inline Py_ssize_t rows_with_weight(const ItemRows* rows) noexcept nogil:
+    cdef Py_ssize_t r, count = rows.table.rows
+    if rows.weights.data != NULL:
+        for r in range(rows.table.rows):
+            count -= weight_at(rows.weights, r) == 0
+    return count
+
 
 cdef inline Py_ssize_t _index_at(const char* source, int kind) noexcept nogil:
     cdef Element index
@@ -58,18 +83,14 @@ cdef inline Py_ssize_t list_members(
     return count
 
 
-cdef int gather_members(const StackJob* job, Py_ssize_t item, Table* table, Arena* arena) noexcept nogil:
-    """Replace the table of all points with a copy of this neighbourhood's."""
-    cdef Py_ssize_t r, c, size = kind_size(table.kind), d = table.cols, most = entries_of(&job.neighbors, item).count
-    cdef Py_ssize_t* members = <Py_ssize_t*>take(arena, most * sizeof(Py_ssize_t))
-    cdef char* rows = <char*>take(arena, most * d * size)
+cdef int copy_members(
+    const Table* table, const Py_ssize_t* members, Py_ssize_t count, Table* copy, Arena* arena
+) noexcept nogil:
+    cdef Py_ssize_t r, c, size = kind_size(table.kind), d = table.cols
+    cdef char* rows = <char*>take(arena, count * d * size)
+    cdef const char* row
     if exhausted(arena):
         return NEEDS_WORKSPACE
-    cdef size_t largest
-    cdef Py_ssize_t count = list_members(job, item, members, &largest)
-    if count < 0:
-        return BAD_INDEX
-    cdef const char* row
     for r in range(count):
         row = table.data + members[r] * table.row_stride
         if table.col_stride == size:
@@ -77,5 +98,25 @@ cdef int gather_members(const StackJob* job, Py_ssize_t item, Table* table, Aren
         else:
             for c in range(d):
                 memcpy(rows + (r * d + c) * size, row + c * table.col_stride, size)
-    table[0] = strided_table(rows, table.kind, count, d, d * size, size)
+    copy[0] = strided_table(rows, table.kind, count, d, d * size, size)
     return OK
+
+
+cdef int item_rows(const StackJob* job, Py_ssize_t item, ItemRows* rows, Arena* arena) noexcept nogil:
+    rows.weights = weights_of(job, item)
+    if job.neighbors.indices.data == NULL:
+        rows.table = item_table(&job.stack, item)
+        return OK
+    cdef Py_ssize_t r, count = entries_of(&job.neighbors, item).count
+    cdef Py_ssize_t* members = <Py_ssize_t*>take(arena, count * sizeof(Py_ssize_t))
+    cdef double* weights = take_doubles(arena, 0 if rows.weights.data == NULL else count)
+    cdef size_t largest
+    if exhausted(arena):
+        return NEEDS_WORKSPACE
+    if (count := list_members(job, item, members, &largest)) < 0:
+        return BAD_INDEX
+    if rows.weights.data != NULL:
+        for r in range(count):
+            weights[r] = weight_at(rows.weights, members[r])
+        rows.weights = Column(<char*>weights, sizeof(double), F64)
+    return copy_members(&job.stack.item, members, count, &rows.table, arena)
