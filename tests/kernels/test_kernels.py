@@ -10,7 +10,9 @@ from scipy import linalg, sparse
 
 import fastpca
 import oracle
+from fastpca._linalg.moments.native import dense_moments, exact_gram
 from fastpca._linalg.products.native import multiply
+from fastpca._runtime.native import Columns
 from routes import AXES, both_precisions
 
 # Vectors have 2 to 16 lanes, a tile is 3 vectors by 3 to 8 rows, a block is 256 rows, and a band 528 columns.
@@ -275,6 +277,20 @@ def test_products_read_nothing_beyond_their_operands(rng):
         expected = X.astype(float) @ basis.T
         assert_array_equal(fastpca.project(X, basis), expected)
         assert_array_equal(fastpca.reconstruct(X, basis.T), expected)
+
+
+@pytest.mark.parametrize("element", ["u1", "i2"])
+def test_integer_tiles_read_nothing_beyond_their_table(element, rng):
+    room = _between_guard_pages(1 << 16)
+    for _ in range(200):
+        values = rng.integers(0, 99, rng.integers(32, 150, 2)).astype(element)
+        place = (room[: values.nbytes] if rng.random() < 0.25 else room[-values.nbytes :]).view(element)
+        X = place.reshape(values.shape, order=rng.choice(["C", "F"]))[:: rng.choice([1, -1])]
+        X[...] = values
+        for table in X, Columns(X.T):
+            assert_close(dense_moments(table, None).covariance(len(X) - 1, False), np.cov(values.T), np.float64)
+            gram = exact_gram(table, False)
+            assert gram is None or np.array_equal(np.triu(gram), np.triu(values.astype(float) @ values.T))
 
 
 def test_every_float16_is_read_exactly():
