@@ -2,3 +2,5 @@
 
 include "both_precisions.pxi"
 include "integer/_all.pxi"
+include "eigen/signs.pxi"
+include "eigen/back_transform.pxi"

@@ -23,12 +23,12 @@ from fastpca._runtime.native cimport doubles, new_record
 cpdef tuple varying_eigenpairs(Scaling scaling, cnp.ndarray matrix, Py_ssize_t count, bint may_refine=False):
     """Constant columns are left out, and come back as exact unit axes."""
     if not scaling.constant_count:
-        return eigenpairs(matrix, count, scaling.units.eps, True, True, may_refine)
+        return eigenpairs(matrix, count, scaling.units.eps, may_refine)
     varying, constant = np.flatnonzero(scaling.factor), np.flatnonzero(scaling.factor == 0)
     found = min(count, len(varying))
     values, axes, error = np.zeros(count), np.zeros((count, len(matrix))), 0.0
     if found:
-        pairs = eigenpairs(matrix.take(varying, 0).take(varying, 1), found, scaling.units.eps, True, True, may_refine)
+        pairs = eigenpairs(matrix.take(varying, 0).take(varying, 1), found, scaling.units.eps, may_refine)
         values[:found], axes[:found, varying], error = pairs
     axes[np.arange(found, count), constant[: count - found]] = 1
     return values, axes, error

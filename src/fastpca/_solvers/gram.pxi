@@ -25,7 +25,7 @@ cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
 from libc.math cimport sqrt
 
-from fastpca._linalg.eigen.native cimport eigenpairs
+from fastpca._linalg.eigen.native cimport rough_eigenpairs
 from fastpca._linalg.moments.native cimport errors_by_column, single_product_error
 from fastpca._accuracy.native cimport allowed_error, zero_noise
 from fastpca._runtime.native cimport doubles, new_array, new_matrix, new_vector
@@ -176,7 +176,7 @@ cdef tuple _solve_rows(_Rows rows, settings, Py_ssize_t most, Py_ssize_t possibl
             pairs = (*jacobi_eigenpairs(matrix), 0.0)
         else:
             # Absolute accuracy: the error is judged below, and centring always leaves a zero that has no other.
-            pairs = eigenpairs(matrix, count if count < possible else rows.n, 1.0)
+            pairs = rough_eigenpairs(matrix, count if count < possible else rows.n)
         values, combinations = pairs[0], pairs[1]
         needed = min(must_be_resolved(settings, values, rows.scaling, most, rows.product_error()), possible)
         if count == possible and doubles(values)[needed - 1] <= rows.most_noise:

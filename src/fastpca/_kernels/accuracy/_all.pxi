@@ -5,6 +5,7 @@ from fastpca._kernels.abi.accuracy cimport *
 include "rounding.pxi"
 include "spectrum.pxi"
 include "lanes.pxi"
+include "eigenvalues.pxi"
 
 cdef AccuracyKernels _accuracy_kernels
 _accuracy_kernels.first_unresolved = first_unresolved

@@ -1,12 +1,13 @@
 # `eigh` on a stack: small matrices a batch at a time across the lanes, and the rest one by one.
 #
-# Results are ascending, with eigenvectors in columns. An item that the lanes doubt, for its range or because it
-# may be invalid, is done again alone, which gives the exact status.
+# Results are ascending, with eigenvectors in columns. An item whose range is too wide for the lanes, or that may be
+# invalid, is solved again by itself, which gives the exact status.
 
 cdef void fill_nan(char* out, Py_ssize_t item, Py_ssize_t size, bint single) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(size if out != NULL else 0):
-        put(out, item * size + i, NAN, single)
+    if out != NULL:
+        for i in range(size):
+            put(out, item * size + i, NAN, single)
 
 
 cdef void write_eigenpairs(const EigenJob* problem, const Results* results, Py_ssize_t item) noexcept nogil:
@@ -45,7 +46,7 @@ cdef int _solve_item(StackJob* job, Py_ssize_t item, Arena* arena) noexcept nogi
     problem.order, problem.count, problem.matrix = order, job.count, matrix
     problem.values = take_doubles(arena, job.count)
     problem.axes = take_doubles(arena, job.count * order) if job.results.axes != NULL else NULL
-    problem.method, problem.eps, problem.semidefinite = job.method, result_eps(&job.results), False
+    problem.method, problem.eps, problem.accuracy = job.method, result_eps(&job.results), IF_DEFINITE
     cdef int status = OK if exhausted(arena) else read_symmetric(&table, job.triangle, matrix)
     if status == OK:
         status = eigen(&problem, arena)
@@ -75,7 +76,9 @@ cdef inline int solve_fallbacks(
 ) noexcept nogil:
     cdef Py_ssize_t lane
     cdef int status = OK
-    for lane in range(items.count if any_fallback(batch) else 0):
+    if not any_fallback(batch):
+        return OK
+    for lane in range(items.count):
         if status == OK and needs_fallback(batch, lane):
             status = solve_one(solve, job, items.start + lane, arena)
     return status

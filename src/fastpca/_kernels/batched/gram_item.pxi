@@ -34,10 +34,10 @@ cdef void _orthonormalise(double* axes, Py_ssize_t i, Py_ssize_t d) noexcept nog
     cdef Py_ssize_t j, c
     cdef double overlap
     for j in range(i):
-        overlap = _inner_product(axis, axes + j * d, d)
+        overlap = inner_product(axis, axes + j * d, d)
         for c in range(d):
             axis[c] -= overlap * axes[j * d + c]
-    overlap = 1 / sqrt(_inner_product(axis, axis, d))
+    overlap = 1 / sqrt(inner_product(axis, axis, d))
     for c in range(d):
         axis[c] *= overlap
 
@@ -80,7 +80,7 @@ cdef int _solve_gram(const Table* centered, const Spectrum* spectrum, bint* reso
         for j in range(i):
             matrix[i * n + j] = matrix[j * n + i]
 
-    cdef EigenJob problem = EigenJob(n, rank, matrix, spectrum.values, combinations, TRIDIAGONAL, eps, True, 0)
+    cdef EigenJob problem = EigenJob(n, rank, matrix, spectrum.values, combinations, AUTO, ABSOLUTE, eps, 0)
     cdef ProductJob mix
     if rank:
         if (status := eigen(&problem, arena)) != OK:

@@ -1,5 +1,7 @@
 # A batch of symmetric eigenproblems: the tridiagonal solver for lanes where it keeps the promise, else Jacobi.
 
+from libc.float cimport DBL_MIN
+
 cdef enum:
     ONLY_JACOBI_ORDER = 3  # up to here Jacobi is the faster too
     LANE_JACOBI_ORDER = 3 * LANES  # above this, Jacobi is faster on one matrix at a time
@@ -28,9 +30,10 @@ cdef void take_batch(Batch* batch, Arena* arena, const StackJob* job, bint semid
     batch.axes = take_entries(arena, job.count * order) if with_axes else NULL
     batch.ranks = <vec*>take(arena, order * sizeof(vec))
     batch.rotated = take_entries(arena, order * order) if with_axes and order <= LANE_JACOBI_ORDER else NULL
-    for g in range(SIDE_BY_SIDE if order > ONLY_JACOBI_ORDER else 0):
-        take_lane_tridiagonal(&batch.tridiagonal[g], arena, order)
-        batch.sweeps[g] = take_sweeps(arena, order, LANES, with_axes)
+    if order > ONLY_JACOBI_ORDER:
+        for g in range(SIDE_BY_SIDE):
+            take_lane_tridiagonal(&batch.tridiagonal[g], arena, order)
+            batch.sweeps[g] = take_sweeps(arena, order, LANES, with_axes)
 
 
 cdef inline bint needs_fallback(const Batch* batch, Py_ssize_t lane) noexcept nogil:
@@ -53,7 +56,7 @@ cdef inline vec _normalise_group(Py_ssize_t order, Batch* batch, int g) noexcept
     for i in range(order):
         for j in range(i, order):
             largest = larger(largest, magnitude(matrix[(i * order + j) * GROUPS]))
-    cdef vec unit = binade(larger(largest, splat(1e-300))), scale = splat(1) / unit
+    cdef vec unit = binade(larger(largest, splat(DBL_MIN))), scale = splat(1) / unit
     for i in range(order):
         entry = magnitude(matrix[i * (order + 1) * GROUPS])
         # The squares of entries this small would underflow.
@@ -74,24 +77,18 @@ cdef inline void _place_by_rank(
 
 
 cdef mask _too_graded(Batch* batch, int g) noexcept nogil:
-    """Set the tridiagonal solver's error, and find the lanes that fail the first tests of `accurate_enough`."""
+    """Set the tridiagonal solver's error, and find the lanes where that may break the promise."""
     cdef Py_ssize_t i, order = batch.order
-    cdef vec top = batch.values[g], bottom = batch.values[(order - 1) * GROUPS + g]
-    cdef vec error = larger(top, -bottom) * splat(SOLVER_ULPS * DBL_EPSILON)
-    cdef vec entry, smallest = splat(INFINITY), largest = splat(0)
-    cdef mask definite = ~greater(-bottom, error * splat(order))
+    cdef Extremes extremes = no_extremes()
+    extremes.first, extremes.last = batch.values[g], batch.values[(batch.count - 1) * GROUPS + g]
+    extremes.least = batch.values[(order - 1) * GROUPS + g]
     for i in range(order):
-        entry = batch.matrix[i * (order + 1) * GROUPS + g]
-        definite = definite & greater(entry, splat(0))
-        smallest = select(greater(entry, splat(0)) & greater(smallest, entry), entry, smallest)
-        largest = larger(largest, entry)
-    batch.error[g] = error
-    cdef double tolerance = promised_tolerance(batch.eps) / tie_factor(order)
-    cdef mask graded = (
-        greater(error, splat(tolerance) * batch.values[(batch.count - 1) * GROUPS + g])
-        & greater(error * largest, splat(relative_allowance(batch.eps, batch.semidefinite)) * top * smallest)
+        note_diagonal_entry(&extremes, batch.matrix[i * (order + 1) * GROUPS + g])
+    batch.error[g] = larger(extremes.first, -extremes.least) * splat(SOLVER_ULPS * DBL_EPSILON)
+    return may_break_promise(
+        &extremes, batch.error[g], order, promised_tolerance(batch.eps) / tie_factor(order), batch.eps,
+        COVARIANCE if batch.semidefinite else IF_DEFINITE,
     )
-    return graded if batch.semidefinite else graded & definite
 
 
 cdef void _solve_by_tridiagonal(Batch* batch, int first, mask* graded) noexcept nogil:
@@ -131,7 +128,9 @@ cdef inline void _solve_by_jacobi(Py_ssize_t order, Batch* batch, const mask* la
         rank_lanes(batch.matrix + g, step, order, batch.ranks)
         for rank in range(order):
             _place_by_rank(order, batch.ranks, rank, lanes[g], batch.matrix + g, step, batch.values + rank * GROUPS + g)
-        for rank in range(batch.count if batch.axes != NULL else 0):
+        if batch.axes == NULL:
+            continue
+        for rank in range(batch.count):
             for c in range(order):
                 _place_by_rank(
                     order, batch.ranks, rank, lanes[g], batch.rotated + c * GROUPS + g, order * GROUPS,
@@ -142,18 +141,18 @@ cdef inline void _solve_by_jacobi(Py_ssize_t order, Batch* batch, const mask* la
 cdef inline void _solve_batch(Py_ssize_t order, Batch* batch) noexcept nogil:
     cdef vec units[GROUPS]
     cdef mask graded[GROUPS]
-    cdef Py_ssize_t g_block, g, i
+    cdef Py_ssize_t g, i
     cdef bint rotate = order <= ONLY_JACOBI_ORDER
     for g in range(batch.groups):
         units[g], graded[g] = _normalise_group(order, batch, g), first_lanes(LANES)
     for g in range(batch.groups, GROUPS):
         batch.fallback[g] = splat(0)
-        for i in range(order * order if order <= LANE_JACOBI_ORDER else 0):
-            batch.matrix[i * GROUPS + g] = splat(0)
+        if order <= LANE_JACOBI_ORDER:
+            for i in range(order * order):
+                batch.matrix[i * GROUPS + g] = splat(0)
     if not rotate:
-        for g_block in range(ceil_div(batch.groups, SIDE_BY_SIDE)):
-            g = g_block * SIDE_BY_SIDE
-            _solve_by_tridiagonal(batch, g, graded)
+        for g in range(ceil_div(batch.groups, SIDE_BY_SIDE)):
+            _solve_by_tridiagonal(batch, g * SIDE_BY_SIDE, graded)
         for g in range(batch.groups):
             if order > LANE_JACOBI_ORDER:
                 batch.fallback[g] = batch.fallback[g] + flag(graded[g])
@@ -165,12 +164,13 @@ cdef inline void _solve_batch(Py_ssize_t order, Batch* batch) noexcept nogil:
         batch.error[g] = batch.error[g] * units[g]
         for i in range(order):
             batch.values[i * GROUPS + g] = batch.values[i * GROUPS + g] * units[g] + splat(0)
-        for i in range(batch.count if batch.axes != NULL else 0):
-            orient_lanes(batch.axes + i * order * GROUPS + g, GROUPS, order, tie_ratio(batch.eps))
+        if batch.axes != NULL:
+            for i in range(batch.count):
+                orient_lanes(batch.axes + i * order * GROUPS + g, GROUPS, order, tie_ratio(batch.eps))
 
 
 cdef void solve_batch(Batch* batch) noexcept nogil:
-    """Fill `values`, `axes` and `error`, and add to `doubt`. The smallest orders get loops with constant bounds."""
+    """Fill `values`, `axes` and `error`, and add to `fallback`. The smallest orders get loops with constant bounds."""
     if batch.order == 2:
         _solve_batch(2, batch)
     elif batch.order == 3:

@@ -59,14 +59,15 @@ cdef inline bint _rotate_lanes(
 
 
 cdef inline void rotate_to_diagonal(Py_ssize_t order, vec* matrix, vec* axes, double eps, vec* fallback) noexcept nogil:
-    """In place. `axes` is NULL, or gets axis k in row k. Lanes that do not converge are added to `doubt`."""
+    """In place. `axes` is NULL, or gets axis k in row k. Lanes that do not converge are added to `fallback`."""
     cdef vec tolerance = splat(eps * eps)
     cdef Py_ssize_t g, p, q, sweeps = 0
     cdef bint rotated = True
-    for p in range(order if axes != NULL else 0):
-        for q in range(order):
-            for g in range(GROUPS):
-                axes[(p * order + q) * GROUPS + g] = splat(p == q)
+    if axes != NULL:
+        for p in range(order):
+            for q in range(order):
+                for g in range(GROUPS):
+                    axes[(p * order + q) * GROUPS + g] = splat(p == q)
 
     while rotated and sweeps < MAX_SWEEPS:
         rotated = False
@@ -74,8 +75,10 @@ cdef inline void rotate_to_diagonal(Py_ssize_t order, vec* matrix, vec* axes, do
         for p in range(order - 1):
             for q in range(p + 1, order):
                 rotated |= _rotate_lanes(order, matrix, axes, p, q, tolerance)
+    if not rotated:
+        return
 
-    for p in range(order if rotated else 0):
+    for p in range(order):
         for q in range(p + 1, order):
             for g in range(GROUPS):
                 fallback[g] = fallback[g] + flag(_needs_rotation(

@@ -140,7 +140,7 @@ cdef inline void _sweep_row(Sweep* sweep, Py_ssize_t i, vec row) noexcept nogil:
 
 
 cdef void diagonalise_lanes(Tridiagonal* work, Sweeps* records, bint record, vec* fallback) noexcept nogil:
-    """SIDE_BY_SIDE groups. Leaves `rotations` past the last one recorded, and adds unconverged lanes to `doubt`."""
+    """SIDE_BY_SIDE groups. Leaves `rotations` past the last recorded, and adds unconverged lanes to `fallback`."""
     cdef Sweep sweeps[SIDE_BY_SIDE]
     cdef Py_ssize_t g, i, count = 0, rows = work.order - 1
     cdef vec last, row
@@ -180,7 +180,7 @@ cdef inline void _write_lane_axes(
         for j in range(width):
             rows[i * width + j] = flag(has_rank(ranks[i], first + j))
     rotate_back(width, True, sweeps, span(0, order), rows)
-    reflect_back(width, True, work, rows)
+    reflect_back(width, True, Reflectors(order, order, work.matrix, work.tau, NULL), rows)
     for j in range(width):
         for i in range(order):
             axes[((first + j) * order + i) * GROUPS] = rows[i * width + j]

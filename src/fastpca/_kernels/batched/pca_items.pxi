@@ -38,7 +38,8 @@ cdef int _solve_pending(Queue* queue, StackJob* job, Py_ssize_t lane, Arena* are
     cdef EigenJob problem
     problem.order, problem.count, problem.matrix = d, job.count, pending.matrix
     problem.values, problem.axes = spectrum.values, <double*>spectrum.axes
-    problem.method, problem.eps, problem.semidefinite = AUTO, pending.units.eps, not job.window.pairwise
+    problem.method, problem.eps = AUTO, pending.units.eps
+    problem.accuracy = IF_DEFINITE if job.window.pairwise else COVARIANCE
     job.failed = item
     cdef int status = NEEDS_WORKSPACE if exhausted(arena) else eigen(&problem, arena)
     if status != OK:

@@ -1,4 +1,4 @@
-# Reducing a symmetric matrix to tridiagonal form by Householder reflections, and applying them to vectors.
+# Reducing a symmetric matrix to tridiagonal form by Householder reflections.
 #
 # Golub and Van Loan, "Matrix Computations", section 8.3.1. Rows go from the last up, so what remains always starts at
 # column 0. One pass over it applies a reflection and multiplies by the next reflector. It is kept as a full leading
@@ -7,16 +7,13 @@
 cdef enum:
     FULL_ORDER = 48  # of the leading square; in a smaller triangle, summing lanes costs more than it saves
     REFLECTED_ROWS = 2 + 2 * (LANES > 4)  # side by side
-    REFLECTIONS = LANES // 2  # applied to vectors in one pass
     SHARED_ORDER = 480  # from here, half of a pass outlasts handing it to another core
     MOST_SHARES = 8
-    VECTOR_GROUP = 4  # the most registers of eigenvectors that are carried back together
 
 cdef struct Tridiagonal:
     Py_ssize_t order, step
     double* matrix  # rows of `step`; row m ends up holding reflector m, and the rows after the last are zero
     double* tau  # reflection m is I - tau[m] * v @ v.T
-    double* overlaps  # of each reflector with those before it in its pass
     double* diagonal
     double* off_diagonal
     double* product  # sums along the rows, then each share's sums down the columns
@@ -31,33 +28,36 @@ cdef inline Py_ssize_t _shares_of(Py_ssize_t m) noexcept nogil:
     return 1 if m < SHARED_ORDER else 2 if m < 2 * SHARED_ORDER else 4 if m < 4 * SHARED_ORDER else MOST_SHARES
 
 
-cdef void take_tridiagonal(Tridiagonal* work, Arena* arena, Py_ssize_t order) noexcept nogil:
-    work.order = order
-    work.step = round_up(order, LANES)
-    if work.step % 64 == 0:
-        work.step += LANES  # keeps a column out of one cache set
-    work.matrix = take_doubles(arena, (order + 2 * REFLECTIONS) * work.step + LANES)
-    work.tau = take_doubles(arena, order + REFLECTIONS)
-    work.overlaps = take_doubles(arena, (order + REFLECTIONS) * REFLECTIONS)
+cdef void take_tridiagonal(Tridiagonal* work, Arena* arena, Py_ssize_t order, bint in_panels) noexcept nogil:
+    cdef Py_ssize_t padded = round_up(order, BAND if in_panels else LANES)
+    work.order, work.step = order, padded
+    if in_panels or padded % 64 == 0:
+        work.step |= 8  # keeps a column out of a few cache sets
+    work.matrix = take_doubles(arena, (padded + 2 * REFLECTIONS) * work.step + LANES)
+    work.tau = take_doubles(arena, order)
     work.diagonal = take_reals(arena, order)
     work.off_diagonal = take_doubles(arena, order)
     work.product = take_doubles(arena, (1 + _shares_of(order)) * work.step)
     work.update = take_reals(arena, order)
 
 
+cdef inline double reflector_length(double rest, double last) noexcept nogil:
+    """What a row's last entry gains to make it a reflector, given the sum of the other squares. 0 if none is needed."""
+    return copysign(sqrt(rest + last * last), last) if rest > 1e-100 else 0  # the largest entry is near 1
+
+
 cdef inline double _start_reflection(Tridiagonal* work, Py_ssize_t m) noexcept nogil:
     """Row m, left of the diagonal, becomes reflector m once the result is added to its last entry."""
     cdef const double* row = work.matrix + m * work.step
     cdef Py_ssize_t c_block, c, top = (m - 1) // LANES * LANES
-    cdef double last = row[m - 1], length = 0
+    cdef double last = row[m - 1]
     cdef vec inner = masked(first_lanes(m - 1 - top), load(row + top)), squares = inner * inner
     for c_block in range(ceil_div(top, LANES)):
         c = c_block * LANES
         squares = squares + load(row + c) * load(row + c)
-    cdef double rest = lane_sum(squares)
+    cdef double length = reflector_length(lane_sum(squares), last)
     work.diagonal[m], work.off_diagonal[m - 1], work.tau[m] = row[m], last, 0
-    if rest > 1e-100:  # the largest entry is near 1
-        length = copysign(sqrt(rest + last * last), last)
+    if length:
         work.off_diagonal[m - 1], work.tau[m] = -length, 1 / (length * (last + length))
     return length
 
@@ -221,68 +221,3 @@ cdef void tridiagonalise(Tridiagonal* work, const double* matrix, double scale, 
         _reflect(work, m, arena)
         _finish_reflection(work, m, length)
     work.diagonal[0] = work.matrix[0]
-
-
-cdef void prepare_reflections(Tridiagonal* work) noexcept nogil:
-    cdef Py_ssize_t first_block, first, a, b
-    cdef const double* rows
-    store(work.matrix, splat(0))
-    work.tau[0] = 0
-    for a in range(REFLECTIONS):
-        work.tau[work.order + a] = 0
-    for first_block in range(ceil_div(work.order, REFLECTIONS)):
-        first = first_block * REFLECTIONS
-        rows = work.matrix + first * work.step
-        for a in range(REFLECTIONS):
-            for b in range(a):
-                work.overlaps[(first + a) * REFLECTIONS + b] = dot(
-                    rows + a * work.step, rows + b * work.step, vectors_in(min(first + b, work.order))
-                )
-
-
-cdef inline vec coefficient(const double* numbers, Py_ssize_t index, bint per_lane) noexcept nogil:
-    """Each lane holds a vector of the same matrix or, if `per_lane`, of a matrix of its own."""
-    return load(numbers + index * LANES) if per_lane else splat(numbers[index])
-
-
-cdef inline void reflect_back(int vectors, bint per_lane, const Tridiagonal* work, vec* rows) noexcept nogil:
-    """From eigenvectors of the tridiagonal matrix to those of the full one; entry i is at rows[i * vectors].
-
-    Each pass applies some reflections and takes the products with the next reflectors.
-    """
-    cdef int together = 1 if per_lane else REFLECTIONS
-    cdef Py_ssize_t first_block, first, i, j, a, b, step = work.step, order = work.order
-    cdef const double* reflectors
-    cdef vec carried[VECTOR_GROUP * REFLECTIONS]
-    cdef vec sums[VECTOR_GROUP * REFLECTIONS]
-    cdef vec entries[VECTOR_GROUP]
-    cdef vec factor
-    for j in range(together * vectors):
-        sums[j] = splat(0)
-    for i in range(min(<Py_ssize_t>together, order) - 1):
-        for a in range(together):
-            for j in range(vectors):
-                sums[a * vectors + j] = sums[a * vectors + j] + rows[i * vectors + j] * splat(work.matrix[a * step + i])
-    for first_block in range(ceil_div(order, together)):
-        first = first_block * together
-        for a in range(together):
-            for j in range(vectors):
-                factor = sums[a * vectors + j]
-                for b in range(a):
-                    factor = factor - carried[b * vectors + j] * splat(work.overlaps[(first + a) * REFLECTIONS + b])
-                carried[a * vectors + j] = factor * coefficient(work.tau, first + a, per_lane)
-                sums[a * vectors + j] = splat(0)
-        reflectors = work.matrix + first * step * (LANES if per_lane else 1)
-        for i in range(min(first + 2 * together - 1, order)):
-            for j in range(vectors):
-                entries[j] = rows[i * vectors + j]
-            for a in range(together):
-                factor = coefficient(reflectors, a * step + i, per_lane)
-                for j in range(vectors):
-                    entries[j] = entries[j] - carried[a * vectors + j] * factor
-            for j in range(vectors):
-                rows[i * vectors + j] = entries[j]
-            for a in range(together):
-                factor = coefficient(reflectors, (together + a) * step + i, per_lane)
-                for j in range(vectors):
-                    sums[a * vectors + j] = sums[a * vectors + j] + entries[j] * factor

@@ -1,10 +1,10 @@
 # Diagonalising a tridiagonal matrix by QR sweeps with Wilkinson's shift, whatever its eigenvalues.
 #
-# Golub and Van Loan, "Matrix Computations", section 8.3.3. The rotations are recorded, then played backwards on just
-# the wanted unit vectors.
+# Golub and Van Loan, "Matrix Computations", section 8.3.3. The rotations are recorded, then played backwards on unit
+# vectors.
 
 cdef enum:
-    SWEEPS_PER_VALUE = 6  # two is usual; past this the caller turns to Jacobi
+    SWEEPS_PER_VALUE = 6  # two is usual
 
 cdef struct Sweeps:
     Span* blocks  # from a sweep's first row; the count is that of its rotations
@@ -48,20 +48,23 @@ cdef inline void _sweep(double* diagonal, double* off_diagonal, Span block, doub
     diagonal[last] = corner + shift
 
 
-cdef bint diagonalise(Tridiagonal* work, Sweeps* sweeps, bint record) noexcept nogil:
+cdef bint diagonalise(
+    double* diagonal, double* off_diagonal, Py_ssize_t order, Sweeps* sweeps, bint record
+) noexcept nogil:
     """False if the sweeps did not converge."""
-    cdef Py_ssize_t first, last = work.order - 1
+    cdef Py_ssize_t first, last = order - 1
     while last > 0:
         first = last
-        while first > 0 and fabs(work.off_diagonal[first - 1]) > 0.5 * DBL_EPSILON:
+        # An entry under the rounding of the diagonal would never move the shift.
+        while first > 0 and fabs(off_diagonal[first - 1]) > 0.5 * DBL_EPSILON * max(fabs(diagonal[first]), 1.0):
             first -= 1
         if first == last:
             last -= 1
             continue
-        if sweeps.count == SWEEPS_PER_VALUE * work.order:
+        if sweeps.count == SWEEPS_PER_VALUE * order:
             return False
         sweeps.blocks[sweeps.count] = span(first, last - first)
-        _sweep(work.diagonal, work.off_diagonal, sweeps.blocks[sweeps.count], sweeps.rotations)
+        _sweep(diagonal, off_diagonal, sweeps.blocks[sweeps.count], sweeps.rotations)
         sweeps.count += 1
         if record:
             sweeps.rotations += 2 * (last - first)

@@ -43,10 +43,11 @@ cdef inline void _evaluate(int vectors, const Tridiagonal* work, Search* searche
         last_value[j] = slope[j] = last_slope[j] = splat(0)
     for first_block in range(ceil_div(order, RESCALE_STEPS)):
         first = first_block * RESCALE_STEPS
-        for j in range(vectors if first else 0):
-            scale = inverse_binade(larger(magnitude(value[j]), magnitude(last_value[j])))
-            value[j], last_value[j] = value[j] * scale, last_value[j] * scale
-            slope[j], last_slope[j] = slope[j] * scale, last_slope[j] * scale
+        if first:
+            for j in range(vectors):
+                scale = inverse_binade(larger(magnitude(value[j]), magnitude(last_value[j])))
+                value[j], last_value[j] = value[j] * scale, last_value[j] * scale
+                slope[j], last_slope[j] = slope[j] * scale, last_slope[j] * scale
         for i in range(first, min(first + RESCALE_STEPS, order)):
             entry, coupling = splat(diagonal[i]), splat(couplings[i])
             for j in range(vectors):
@@ -162,7 +163,8 @@ cdef inline bint find_roots(
         sharing = searching = first_lanes(0)
         for j in range(vectors):
             _advance(&searches[j], ranks, work.order)
-            roots[j] = masked(greater(magnitude(searches[j].root), splat(1e-24)), searches[j].root)  # as near as it gets
+            # A root at zero comes no nearer to it than this.
+            roots[j] = masked(greater(magnitude(searches[j].root), splat(1e-24)), searches[j].root)
             missing = first_lanes(wanted - j * LANES) & ~searches[j].found
             searching, missing = searching | missing, missing & ~_is_alone(&searches[j])
             sharing = sharing | missing

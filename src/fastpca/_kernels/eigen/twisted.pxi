@@ -7,6 +7,7 @@
 cdef enum:
     APART = 100  # residuals; closer values may have given the same vector twice
     OVERLAP_ULPS = 2  # times the order; a pair whose bound is higher is made orthogonal
+    CROWDED = 64  # with more such pairs than order**2 over this, divide and conquer is the faster
 
 
 cdef inline vec _quotient(double entry, vec pivot) noexcept nogil:
@@ -67,49 +68,46 @@ cdef inline void twisted_vectors(
             rows[i * vectors + j] = rows[i * vectors + j] * carried[j]
 
 
-cdef inline Py_ssize_t count_apart(const double* values, const double* residuals, Py_ssize_t count) noexcept nogil:
-    """How many of the first vectors can be trusted."""
-    cdef Py_ssize_t i
-    for i in range(count):
-        if not residuals[i] < 1:
-            return i
-        if i and not values[i - 1] - values[i] > APART * (residuals[i - 1] + residuals[i]):
-            return i - 1
-    return count
-
-
-cdef inline double _inner_product(const double* a, const double* b, Py_ssize_t order) noexcept nogil:
-    cdef Py_ssize_t whole = (order - 1) // LANES * LANES
-    cdef vec rest = load_first(a + whole, order - whole) * load_first(b + whole, order - whole)
-    return dot(a, b, whole // LANES) + lane_sum(rest)
-
-
-cdef void orthogonalise(
-    const EigenJob* job, const double* values, const double* residuals, Py_ssize_t twisted
+cdef inline Py_ssize_t _last_close(
+    const EigenJob* job, const double* values, const double* residuals, Py_ssize_t i, Py_ssize_t* reaching
 ) noexcept nogil:
-    """Gram and Schmidt, on each of the first `twisted` axes and the later ones that are close.
+    """The last axis that axis i may overlap. i must descend; `reaching` is the last whose own residual is to blame."""
+    cdef double reach = 2 / (OVERLAP_ULPS * DBL_EPSILON * job.order)
+    while values[i] - values[reaching[0]] > reach * residuals[reaching[0]]:
+        reaching[0] -= 1
+    cdef Py_ssize_t last = reaching[0]
+    while last + 1 < job.count and values[i] - values[last + 1] < reach * residuals[i]:
+        last += 1
+    return last
+
+
+cdef bint orthogonalise(const EigenJob* job, const double* values, const double* residuals) noexcept nogil:
+    """Gram and Schmidt, on each axis and the later ones that are close. False if they are too close, or too many.
 
     A residual grows by no more than the other axis' residual.
     """
-    cdef Py_ssize_t i, j, c, last, reaching = job.count - 1, order = job.order
-    cdef double overlap, removed, reach = 2 / (OVERLAP_ULPS * DBL_EPSILON * order)
+    cdef Py_ssize_t i, j, c, pairs = 0, reaching = job.count - 1, order = job.order
+    for i in range(job.count - 1, -1, -1):
+        if not residuals[i] < 1 or (i and not values[i - 1] - values[i] > APART * (residuals[i - 1] + residuals[i])):
+            return False
+        pairs += _last_close(job, values, residuals, i, &reaching) - i
+    if pairs > order * (4 + order // CROWDED):
+        return False
+    cdef double overlap, removed
     cdef double* axis
     cdef const double* other
-    for i in range(twisted - 1, -1, -1):
-        while values[i] - values[reaching] > reach * residuals[reaching]:
-            reaching -= 1
-        last, axis, removed = reaching, job.axes + i * order, 0
-        while last + 1 < job.count and values[i] - values[last + 1] < reach * residuals[i]:
-            last += 1
-        for j in range(i + 1, last + 1):
+    reaching = job.count - 1
+    for i in range(job.count - 1, -1, -1):
+        axis, removed = job.axes + i * order, 0
+        for j in range(i + 1, _last_close(job, values, residuals, i, &reaching) + 1):
             other = job.axes + j * order
-            overlap = _inner_product(axis, other, order)
+            overlap = inner_product(axis, other, order)
             if fabs(overlap) > DBL_EPSILON:
                 removed += overlap * overlap
                 for c in range(order):
                     axis[c] -= overlap * other[c]
         if removed > DBL_EPSILON * DBL_EPSILON * 1e8:
-            overlap = 1 / sqrt(_inner_product(axis, axis, order))
+            overlap = 1 / sqrt(inner_product(axis, axis, order))
             for c in range(order):
                 axis[c] *= overlap
-            orient(axis, order, job.eps)
+    return True

@@ -56,20 +56,6 @@ cdef void _eliminate(Pivoting* work, Py_ssize_t k, Py_ssize_t pivot) noexcept no
     work.matrix[k * step + pivot] = -length
 
 
-cdef void remove_leaks(double* axes, Py_ssize_t count, Py_ssize_t d) noexcept nogil:
-    """Make each axis orthogonal to the earlier ones, to the precision of its own smallest entries.
-
-    Jacobi leaves angles under eps. In mixed units even those carry the scores of a wide axis into a narrow one's.
-    """
-    cdef Py_ssize_t i, j, c
-    cdef double overlap
-    for i in range(1, count):
-        for j in range(i):
-            overlap = _inner_product(axes + i * d, axes + j * d, d)
-            for c in range(d):
-                axes[i * d + c] -= overlap * axes[j * d + c]
-
-
 cdef int jacobi_svd(SvdJob* job, Arena* arena) noexcept nogil:
     cdef Py_ssize_t r, c, rank = 0, d = job.d, step = round_up(job.d, LANES)
     cdef Pivoting work = Pivoting(
@@ -105,7 +91,7 @@ cdef int jacobi_svd(SvdJob* job, Arena* arena) noexcept nogil:
             c += 1
         memset(work.matrix + r * step, 0, step * sizeof(double))
         work.matrix[r * step + c], unused[c] = max(sqrt(shortest) * 1e-15, 1e-150), 0
-    if not _orthogonalise_rows(&factor):
+    if not rotate_rows_apart(&factor, span(0, job.count), job.count):
         return NOT_CONVERGED
 
     rank_descending(factor.remaining, job.count, ranks)
@@ -113,7 +99,6 @@ cdef int jacobi_svd(SvdJob* job, Arena* arena) noexcept nogil:
         job.values[ranks[r]] = factor.remaining[r] if ranks[r] < rank else 0
         for c in range(d):
             job.axes[ranks[r] * d + c] = work.matrix[r * step + c] / factor.lengths[r]
-    remove_leaks(job.axes, rank, d)
     for r in range(job.count):
         orient(job.axes + r * d, d, job.eps)
     return OK

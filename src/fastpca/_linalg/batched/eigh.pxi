@@ -4,26 +4,22 @@ from collections import namedtuple
 
 import numpy as np
 
-from fastpca._linalg.eigen import lapack
 from fastpca._linalg.eigen.native import lapack_eigenpairs
 from fastpca._runtime.errors import BadValueError
 
 cimport numpy as cnp
 
-from fastpca._linalg.eigen.native cimport eigen_nanoseconds, eigenpairs, explain_matrix, symmetric_copy
+from fastpca._linalg.eigen.native cimport check_order, eigen_nanoseconds, explain_matrix, symmetric_copy
 from fastpca._runtime.native cimport as_array, doubles, new_record
 from fastpca._kernels.abi.base cimport OK
 from fastpca._kernels.abi.batched cimport StackJob, result_eps
-from fastpca._kernels.abi.eigen cimport AUTO, JACOBI, LOWER, UPPER, EigenJob
-
-cdef enum:
-    LARGE_ORDER = 340  # above this, `eigenpairs` repays its Python steps: it has quicker ways than Jacobi's
+from fastpca._kernels.abi.eigen cimport JACOBI, LOWER, UPPER, EigenJob
 
 cdef object _Result = namedtuple("EighResult", ["eigenvalues", "eigenvectors"], module=__name__)
 EighResult = _Result
 
 
-cdef _one_by_one(StackJob* job, array, values, vectors, bint only_lapack):
+cdef _by_lapack(StackJob* job, array, values, vectors):
     cdef bint with_axes = vectors is not None
     cdef EigenJob found
     found.order, found.count = job.stack.item.cols, job.count
@@ -37,10 +33,7 @@ cdef _one_by_one(StackJob* job, array, values, vectors, bint only_lapack):
             for result in (values, vectors)[: 1 + with_axes]:
                 result[index] = np.nan
             continue
-        if only_lapack:
-            pairs = lapack_eigenpairs(matrix, job.count, result_eps(&job.results), with_axes, job.results.single)
-        else:
-            pairs = eigenpairs(matrix, job.count, result_eps(&job.results), False, with_axes)
+        pairs = lapack_eigenpairs(matrix, job.count, result_eps(&job.results), with_axes, job.results.single)
         found.values, found.axes = doubles(pairs[0]), doubles(pairs[1]) if with_axes else NULL
         batched_kernels.write_eigenpairs(&found, &job.results, item)
 
@@ -63,9 +56,7 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
         if method not in ("jacobi", "lapack"):
             raise ValueError(f'method must be "auto", "jacobi" or "lapack", not {method!r}')
         job.method, only_lapack = JACOBI, method == "lapack"
-    cdef bint one_by_one = only_lapack or (job.method == AUTO and order > LARGE_ORDER)
-    if one_by_one:
-        lapack.check_order(order)
+    check_order(order)
 
     values = new_results(array, leading, job.count, -1, job.results.single)
     job.results.values = cnp.PyArray_BYTES(values)
@@ -74,8 +65,8 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
         job.results.axes = cnp.PyArray_BYTES(vectors)
     cdef int status = OK
     cdef double each = eigen_nanoseconds(order, job.count if with_vectors else 0)
-    if order and one_by_one:
-        _one_by_one(&job, array, values, vectors, only_lapack)
+    if order and only_lapack:
+        _by_lapack(&job, array, values, vectors)
     elif order:
         status = run_stack(batched_kernels.eigen_stack, &job, each / 3 if order < 8 else each)
     if status != OK:
