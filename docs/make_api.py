@@ -22,9 +22,10 @@ SECTIONS = {
     "Models": ["PCA", "Moments"],
     "Functions": ["covariance", "correlation", "eigh", "eigvalsh", "project", "reconstruct"],
     "Many small problems": ["batch_pca", "local_pca", "rolling_pca"],
+    "Results and errors": ["Summary", "EighResult", "PCAResult", "NotFittedError", "BadValueError", "TooLargeError"],
     "Configuration": ["set_num_threads", "get_num_threads", "show_config"],
     "Plots": [f"plot.{name}" for name in fastpca.plot.__all__],
-    "scikit-learn": ["sklearn.PCA"],
+    "scikit-learn": ["sklearn.PCA", "sklearn.register_onnx_converter"],
 }
 
 

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+HEAVY = {"anndata", "faiss", "onnxruntime", "skl2onnx", "torch", "xarray"}  # their examples run only where installed
 
 
 def blocks(page):
@@ -38,7 +39,11 @@ def _in_an_empty_directory(tmp_path, monkeypatch):
 def test_page_runs(page):
     namespace = {"__name__": "__main__"}
     for block in blocks(page):
-        exec(compile(block, str(page), "exec"), namespace)
+        try:
+            exec(compile(block, str(page), "exec"), namespace)
+        except ModuleNotFoundError as error:
+            if error.name not in HEAVY:
+                raise
 
 
 @pytest.mark.parametrize("script", sorted(DOCS.glob("examples/*.py")), ids=lambda script: script.name)

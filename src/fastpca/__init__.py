@@ -1,17 +1,26 @@
 """Principal component analysis that is fast and, with default settings, as accurate as an SVD."""
 
-from fastpca._api.batched import batch_pca, local_pca, rolling_pca
+from fastpca._api.batched import PCAResult, batch_pca, local_pca, rolling_pca
 from fastpca._api.config import show_config
 from fastpca._api.functions import correlation, covariance, eigh, eigvalsh, project, reconstruct
+from fastpca._linalg.batched.native import EighResult
 from fastpca._model.moments import Moments
-from fastpca._model.pca import PCA
+from fastpca._model.pca import PCA, NotFittedError
+from fastpca._model.summary import Summary
+from fastpca._runtime.errors import BadValueError, TooLargeError
 from fastpca._runtime.thread_limits import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
 __all__ = [
     "PCA",
+    "BadValueError",
+    "EighResult",
     "Moments",
+    "NotFittedError",
+    "PCAResult",
+    "Summary",
+    "TooLargeError",
     "batch_pca",
     "correlation",
     "covariance",

@@ -135,10 +135,13 @@ def biplot(
     chosen = _chosen(model, components)
     if len(chosen) != 2:
         raise ValueError(f"components must be a pair of indices, not {components}")
-    arrows = model.loadings_[:, chosen].astype(np.float64)
+    arrows = np.asarray(model.loadings_)[:, chosen].astype(np.float64)
     lengths = np.hypot(*arrows.T)
     shown = _strongest(lengths, top)
-    scores = np.asarray(model.transform(X)).reshape(-1, model.n_components_)[:, chosen]
+    scores = np.asarray(model.transform(X))
+    if model.whiten == "zca":  # which turns the scores back into columns
+        scores = scores @ np.asarray(model.components_).T
+    scores = scores.reshape(-1, model.n_components_)[:, chosen]
     reach = float(np.quantile(np.hypot(*scores.T), 0.95)) if len(scores) else 0
     tips = arrows[shown] / (lengths.max() or 1) * (reach or 1)
 
@@ -169,8 +172,10 @@ def loadings(
     """
     model = _core(model)
     chosen = _chosen(model, range(min(model.n_components_, _HEATMAP_COMPONENTS)) if components is None else components)
-    values = model.loadings_[:, chosen]
-    strength = np.abs(model.components_[chosen]).max(axis=0)  # by loadings, the first component would pick them all
+    values = np.asarray(model.loadings_)[:, chosen]
+    strength = np.abs(np.asarray(model.components_)[chosen]).max(
+        axis=0
+    )  # by loadings, the first component would pick them all
     shown, limit = np.sort(_strongest(strength, top)), float(np.abs(values).max()) or 1
 
     ax = _axes(ax)

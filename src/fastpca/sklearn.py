@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from fastpca._model import pca, sklearn_model
+from fastpca._model import sklearn_model
+from fastpca._model.output import library_of
 from fastpca._runtime.checks import check_choice
 from fastpca._runtime.convert import has_masked_rows, is_foreign_number
 from fastpca._runtime.extras import import_extra
@@ -19,7 +20,7 @@ from fastpca._sources import Source, as_source
 
 import_extra("sklearn", "sklearn")
 
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin  # noqa: E402
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin  # noqa: E402
 from sklearn.exceptions import NotFittedError  # noqa: E402
 from sklearn.utils import check_array  # noqa: E402
 from sklearn.utils.metaestimators import available_if  # noqa: E402
@@ -27,11 +28,16 @@ from sklearn.utils.metaestimators import available_if  # noqa: E402
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-__all__ = ["PCA"]
+__all__ = ["PCA", "register_onnx_converter"]
 
 T = TypeVar("T")
 
 _SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
+
+
+def _by_position(sample_weight: Any) -> Any:
+    """scikit-learn takes weights by position, whatever their labels."""
+    return sample_weight.values if hasattr(sample_weight, "loc") else sample_weight
 
 
 def _table(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None) -> np.ndarray | Source:
@@ -42,9 +48,7 @@ def _table(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = No
         return X if X.ndim == 2 and X.size else check_array(X, input_name="X")
     if type(X) is np.ndarray and not (is_foreign_number(X.dtype) or (X.dtype.kind in "VO" and X.ndim == 1)):
         return check_array(X, input_name="X")
-    if hasattr(sample_weight, "loc"):  # scikit-learn takes weights by position, whatever their labels
-        sample_weight = sample_weight.values
-    return as_source(X, sample_weight, names)
+    return as_source(X, _by_position(sample_weight), names)
 
 
 def _text_names(names: tuple[Any, ...] | None) -> tuple[str, ...] | None:
@@ -53,7 +57,7 @@ def _text_names(names: tuple[Any, ...] | None) -> tuple[str, ...] | None:
 
 
 def _result(name: str) -> Any:
-    return property(lambda self: getattr(self.model_, name), doc=vars(pca.PCA)[name].__doc__)
+    return property(lambda self: getattr(self.model_, name), doc=getattr(sklearn_model.PCA, name).__doc__)
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -61,7 +65,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     Every `svd_solver` gives the same exact answer, and the input is never changed, so `copy`, `tol`,
     `iterated_power`, `n_oversamples`, `power_iteration_normalizer` and `random_state` have no effect.
-    `standardize` divides each column by its standard deviation first.
+    `whiten="zca"` and the arguments from `standardize` on are those of `fastpca.PCA`.
     """
 
     explained_variance_ = _result("explained_variance_")
@@ -73,7 +77,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     noise_variance_ = _result("noise_variance_")
     n_components_ = _result("n_components_")
     n_samples_ = _result("n_samples_")
-    _n_features_out = _result("n_components_")
+    _n_features_out = _result("n_outputs")
 
     # scikit-learn's own PCA takes no weights, so metadata routing passes them only when asked to.
     __metadata_request__fit = __metadata_request__partial_fit = __metadata_request__score = {"sample_weight": False}
@@ -86,14 +90,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         n_components: float | str | None = None,
         *,
         copy: bool = True,
-        whiten: bool = False,
+        whiten: bool | str = False,
         svd_solver: str = "auto",
         tol: float = 0.0,
         iterated_power: int | str = "auto",
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
         random_state: Any = None,
-        standardize: bool = False,
+        standardize: bool | str | ArrayLike = False,
+        center: bool | ArrayLike = True,
+        ddof: float = 1,
+        feature_weight: ArrayLike | None = None,
+        clip: float | None = None,
+        output_type: str = "numpy",
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -105,6 +114,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
         self.standardize = standardize
+        self.center = center
+        self.ddof = ddof
+        self.feature_weight = feature_weight
+        self.clip = clip
+        self.output_type = output_type
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
@@ -176,9 +190,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
         return table
 
+    def _for_model(self, X: Any, table: np.ndarray | Source) -> Any:
+        """The table that was opened already, unless the model needs the labels of `X`."""
+        return X if self.output_type == "input" and library_of(X) else table
+
     def _fit(self, X: Any, sample_weight: ArrayLike | None) -> np.ndarray | Source:
         model, table = self._configure(sklearn_model.PCA()), _table(X, sample_weight)
-        self._model = model.fit(table, sample_weight=sample_weight)
+        self._model = model.fit(self._for_model(X, table), sample_weight=_by_position(sample_weight))
         self._remember_columns(table)
         return table
 
@@ -189,8 +207,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """`fit`, then `transform`."""
-        table = self._fit(X, sample_weight)
-        return self.model_.transform(table if sample_weight is None else X)  # rows of no weight are checked too
+        table = self._fit(X, sample_weight)  # with weights it is opened again, so that every row is checked
+        return self.model_.transform(self._for_model(X, table) if sample_weight is None else X)
 
     def _can_go_on(self) -> bool:
         if self.__sklearn_is_fitted__() and not self._model.can_go_on:
@@ -203,14 +221,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         first = not self.__sklearn_is_fitted__()
         model = self._configure(self.__dict__.setdefault("_model", sklearn_model.PCA()) if first else self._model)
         table = _table(X, sample_weight) if first else self._known_columns(X, sample_weight)
-        model.partial_fit(table, sample_weight=sample_weight)
+        model.partial_fit(self._for_model(X, table), sample_weight=_by_position(sample_weight))
         if first:
             self._remember_columns(table)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """The scores of a table."""
-        return self.model_.transform(self._known_columns(X))
+        return self.model_.transform(self._for_model(X, self._known_columns(X)))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows, in the original units, that have these scores."""
@@ -218,11 +236,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA. Zero variances are floored, so it is finite."""
-        return self.model_.floored_score_samples(self._known_columns(X))
+        return self.model_.floored_score_samples(self._for_model(X, self._known_columns(X)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
-        return float(np.average(self.score_samples(X).astype(np.float64, copy=False), weights=sample_weight))
+        return float(np.average(np.asarray(self.score_samples(X), np.float64), weights=sample_weight))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """`pca0`, `pca1`, ...; with `whiten="zca"`, the names of the input."""
+        mixin = OneToOneFeatureMixin if self.model_.keeps_columns else ClassNamePrefixFeaturesOutMixin
+        return mixin.get_feature_names_out(self, input_features)
 
     def get_covariance(self) -> np.ndarray:
         """The covariance matrix of probabilistic PCA, in the original units."""
@@ -231,3 +254,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance`, with zero variances floored."""
         return self.model_.get_precision()
+
+
+def register_onnx_converter() -> None:
+    """Let `skl2onnx` convert this estimator, alone or in a pipeline, with its scaling, clipping and whitening."""
+    import_extra("skl2onnx", "onnx").update_registered_converter(
+        PCA,
+        "FastpcaPCA",
+        lambda operator: operator.raw_operator.model_.declare_onnx_output(operator),
+        lambda scope, operator, container: operator.raw_operator.model_.add_to_onnx(scope, operator, container),
+    )

@@ -12,6 +12,7 @@ from fastpca._linalg import blocks
 from fastpca._linalg.batched.native import covariance_stack, solve
 from fastpca._linalg.products.native import apply_basis, as_mean, basis_map
 from fastpca._model.mapping import apply_map
+from fastpca._model.output import OutputType, follows_input, like_columns
 from fastpca._runtime.errors import BadValueError
 from fastpca._runtime.native import as_array, check_ddof, is_plain
 from fastpca._solvers.native import small_covariance
@@ -75,22 +76,29 @@ def _second_moments(X: Any, sample_weight: Any, ddof: float, normalised: bool) -
     return result
 
 
-def covariance(X: Any, *, sample_weight: ArrayLike | None = None, ddof: float = 1) -> np.ndarray:
+def covariance(
+    X: Any, *, sample_weight: ArrayLike | None = None, ddof: float = 1, output_type: OutputType = "numpy"
+) -> Any:
     """The covariance matrix of the columns of `X`, accurate whatever their means.
 
     `X` is a table `(n, d)` or a stack `(..., n, d)`, and the result has shape `(..., d, d)`. `sample_weight`
     counts rows: weight 3 is the row three times, weight 0 drops it, and the divisor is `sum(w) - ddof`.
+    `output_type="input"` answers a frame, DataArray or tensor with one of its kind, labelled by its columns.
     """
+    if output_type != "numpy" and follows_input(output_type):
+        return like_columns(X, names_of(X), covariance(X, sample_weight=sample_weight, ddof=ddof))
     if sample_weight is None and (small := small_covariance(X, ddof, False)) is not None:
         return small
     return _second_moments(X, sample_weight, check_ddof(ddof), False)
 
 
-def correlation(X: Any, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
+def correlation(X: Any, *, sample_weight: ArrayLike | None = None, output_type: OutputType = "numpy") -> Any:
     """The correlation matrix of the columns of `X`; arguments as for `covariance`.
 
     It is exactly symmetric, inside [-1, 1] and 1 on the diagonal. A constant column gives NaN.
     """
+    if output_type != "numpy" and follows_input(output_type):
+        return like_columns(X, names_of(X), correlation(X, sample_weight=sample_weight))
     if sample_weight is None and (small := small_covariance(X, 0, True)) is not None:
         return small
     return _second_moments(X, sample_weight, 0, True)

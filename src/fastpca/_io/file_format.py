@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +11,10 @@ import numpy as np
 
 from fastpca._io.archive import Archive, Path, write_archive
 from fastpca._io.column_names import names_from_json, names_to_json
-from fastpca._io.state import FIT_MEMBERS, MOMENTS_MEMBERS, FitState, Member, MomentsState
+from fastpca._io.parameters import settings_from_json, settings_to_json
+from fastpca._io.state import FIT_MEMBERS, LABELLED_LIBRARIES, MOMENTS_MEMBERS, FitState, Layout, Member, MomentsState
 from fastpca._linalg.moments.native import Accumulator
-from fastpca._solvers.native import SOLVERS, Settings, check_settings
+from fastpca._solvers.native import SOLVERS, Settings
 
 Fields = dict[str, Any]  # of a `FitState` or `MomentsState`
 
@@ -41,14 +41,20 @@ def _decoding(name: str) -> Iterator[None]:
 
 def _encoded(value: Any, member: Member, d: int) -> Any:
     if member.kind == "settings":
-        return json.dumps(value._asdict())
-    if member.kind == "names":
+        return settings_to_json(value)
+    if member.kind in ("names", "layout"):
         return names_to_json(value)
     if member.kind in ("text", "float"):
         return value
     if value is None:
         value = np.full((d,) * len(member.shape), member.none)
     return np.asarray(value, _TYPE_CODES[member.kind][0])
+
+
+def _checked_layout(layout: Layout) -> Layout:
+    """Its library will be imported, so a file must not name any other."""
+    _require(layout.library in LABELLED_LIBRARIES and isinstance(layout.levels, tuple), "there is no such layout")
+    return layout
 
 
 def _read_member(archive: Archive, member: Member, sizes: dict[str, int]) -> Any:
@@ -64,7 +70,9 @@ def _read_member(archive: Archive, member: Member, sizes: dict[str, int]) -> Any
         return text
     with _decoding(member.key):
         if member.kind == "settings":
-            return check_settings(Settings(**json.loads(text)))
+            return settings_from_json(text)
+        if member.kind == "layout":
+            return _checked_layout(Layout(*names_from_json(text)))
         names = names_from_json(text)
     d = sizes["d"]
     _require(names is None or (isinstance(names, tuple) and len(names) == d), f"{member.key!r} must list {d} names")
@@ -103,13 +111,16 @@ def _fit_arrays(fit: FitState) -> dict[str, Any]:
 
 
 def _read_fit(archive: Archive) -> Fields:
-    fit = _read_fields(archive, FIT_MEMBERS)
+    fit = _read_fields(archive, FIT_MEMBERS, **{"2": 2})
     values, total = fit["values"], fit["total"]
     _require(_are_axes(fit["components"]), "the components must be at most d vectors of length 1")
     _require(values.min() >= 0 and total >= 0, "a variance is negative")
     _require(sum(values.tolist()) + abs(fit["rest"]) <= 1.01 * total, "the variances add up to more than their total")
     _require(abs(fit["exponent"]) <= 1100, "the exponent is out of range")
     _require(fit["scale"] is None or fit["scale"].min() > 0, "a scale is not positive")
+    bounds = fit.get("bounds")
+    _require((bounds is None) == (fit["settings"].clip is None), "the bounds do not fit the parameters")
+    _require(bounds is None or (bounds[0] <= bounds[1]).all(), "a lower bound is above the upper one")
     _require((fit["weight"] or 0) >= 0 and fit["divisor"] > 0, "the count or the divisor is out of range")
     _require(fit["solver"] in SOLVERS, f"there is no solver {fit['solver']!r}")
     return fit

@@ -13,13 +13,23 @@ from fastpca._solvers.native import Settings
 
 Names = tuple[Any, ...] | None
 
+LABELLED_LIBRARIES = ("pandas", "polars", "pyarrow", "xarray", "torch")
+
+
+class Layout(NamedTuple):
+    """How the input labelled its columns: its library, the name of that dimension, and the names of its index."""
+
+    library: str
+    dimension: Any
+    levels: tuple[Any, ...]
+
 
 class Member(NamedTuple):
     """How a field is stored in the archive."""
 
     key: str
-    kind: str = "float64"  # or "float" for either precision, "integer", "flag", "text", "names" or "settings"
-    shape: str = ""  # a letter for each axis: k components, d columns
+    kind: str = "float64"  # or "float" for either precision, "integer", "flag", "text", "names", "layout" or "settings"
+    shape: str = ""  # a letter for each axis: k components, d columns, or 2
     none: float | None = None  # the value that stands for None
     optional: bool = False
 
@@ -37,7 +47,8 @@ class FitState:
     """Variances are in units of 4 ** exponent, so they exist even where the true ones overflow.
 
     `values`, `total` and `rest` are the kept variances, the sum of all, and the sum of the others. The mean is
-    `mean + mean_lo`. `scale` is None unless the columns are scaled, and `weight` if the number of rows is not known.
+    `mean + mean_lo`. A row is limited to `bounds`, centred, and divided by `scale`, which includes any feature
+    weights. Each is None if there is no such step, and `weight` is None if the number of rows is not known.
     """
 
     settings: Annotated[Settings, Member("fit/parameters", "settings")]
@@ -53,6 +64,9 @@ class FitState:
     weight: Annotated[float | None, Member("fit/count", none=0)]
     divisor: Annotated[float, Member("fit/divisor")]
     names: Annotated[Names, Member("fit/names", "names")]
+    unweighted_scale: Annotated[ndarray | None, Member("fit/unweighted_scale", shape="d", optional=True)] = None
+    bounds: Annotated[ndarray | None, Member("fit/bounds", shape="2d", optional=True)] = None
+    layout: Annotated[Layout | None, Member("fit/layout", "layout", optional=True)] = None
     principal: Any = None  # if other components were assigned, the fit whose principal axes span them
 
 
@@ -72,6 +86,7 @@ class MomentsState:
     weighted: Annotated[bool, Member("moments/weighted", "flag")] = False
     names: Annotated[Names, Member("moments/names", "names")] = None
     resolved: Annotated[int | None, Member("moments/resolved", "integer", optional=True)] = None
+    layout: Annotated[Layout | None, Member("moments/layout", "layout", optional=True)] = None
 
 
 FIT_MEMBERS, MOMENTS_MEMBERS = members(FitState), members(MomentsState)

@@ -19,8 +19,10 @@ from fastpca._linalg.distances import NEVER, Metric, distances
 from fastpca._linalg.orthonormal import polish
 from fastpca._linalg.products.native import multiply
 from fastpca._model.fitted import Fitted
+from fastpca._model.output import like_rows
 from fastpca._runtime.native import is_single
 from fastpca._sources import as_table_or_source, source_of
+from fastpca._sources.clipped import ClippedSource
 from fastpca._sources.dense import check_table_shape
 
 Scorer = Callable[[blocks.Block], np.ndarray]
@@ -98,6 +100,12 @@ def _fill(scorer: Scorer, block: blocks.Block, out: np.ndarray) -> None:
     out[:] = scorer(block)
 
 
+def score_like(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
+    """`score_rows`, in the kind that the model's `output_type` asks for."""
+    scores = score_rows(prepare, fitted, X)
+    return like_rows(X, scores) if fitted.settings.output_type == "input" else scores
+
+
 def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
     """One number for each row of a table or of an array `(..., d)`, or for a single row."""
     fitted = fitted.principal or fitted
@@ -105,7 +113,7 @@ def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> A
     if isinstance(table, np.ndarray):
         if table.ndim == 1:
             return score_rows(prepare, fitted, table[None])[0]
-        if table.ndim != 2 or len(table) > _ROWS_AT_ONCE:
+        if table.ndim != 2 or len(table) > _ROWS_AT_ONCE or fitted.bounds is not None:
             table = source_of(X, table)
         else:
             check_table_shape(table.shape)
@@ -113,6 +121,8 @@ def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> A
     scorer = fitted.scorers.get(prepare) or fitted.scorers.setdefault(prepare, prepare(fitted))
     if isinstance(table, np.ndarray):
         return scorer(table).astype(np.float32) if is_single(table) else scorer(table)
+    if fitted.clipper is not None:
+        table = ClippedSource(table, fitted.clipper)
     return table.map_rows(partial(_fill, scorer), (), None, 1 if table.fill == 1 else 2 + fitted.n_components)
 
 

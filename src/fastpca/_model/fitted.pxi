@@ -44,7 +44,7 @@ cdef class FitFields:
     """The base of `Fitted`. It holds in C the fields of `FitState` that every fit sets."""
 
     cdef public object settings, solver, names, components, values, total, rest, exponent, mean, mean_lo, scale
-    cdef public object weight, divisor
+    cdef public object weight, divisor, layout
     cdef object variances
 
     @property
@@ -65,10 +65,17 @@ def new_fit(type cls, solution, settings, names):
     fitted.settings, fitted.solver, fitted.names = settings, solver, names
     fitted.components, fitted.values, fitted.total, fitted.rest = components, values, scaling.total, rest
     fitted.exponent, fitted.weight, fitted.divisor = scaling.units.exponent, moments.weight[0], scaling.units.divisor
-    fitted.mean = _copy_or_zeros(moments.mean_hi, moments.d, scaling.units.center)
-    fitted.mean_lo = _copy_or_zeros(moments.mean_lo, moments.d, scaling.units.center)
-    if scaling.units.standardize:
+    cdef bint center = scaling.units.center
+    fitted.mean = _copy_or_zeros(moments.mean_hi, moments.d, center)
+    fitted.mean_lo = _copy_or_zeros(moments.mean_lo, moments.d, center)
+    if scaling.origin is not None:
+        fitted.mean[:] = scaling.origin
+    if scaling.by_deviation:
         fitted.scale = 1 / np.where(scaling.factor > 0, scaling.factor, 1)
+    elif scaling.column_scale is not None:
+        fitted.scale = scaling.column_scale
+        if settings.feature_weight is not None:
+            fitted.scale, fitted.unweighted_scale = fitted.scale / settings.feature_weight, fitted.scale
     # These are found now, so that an overflow is reported by the call that caused it.
     fitted.variances = true_variances(values, scaling.units.exponent, cnp.PyArray_ITEMSIZE(components) == 4)
     return fitted
@@ -77,11 +84,12 @@ def new_fit(type cls, solution, settings, names):
 cdef class Result:
     """A field of a model's fit. Arrays are read-only, because other results are derived from them."""
 
-    cdef str field
+    cdef str field, axes
     cdef dict __dict__
 
-    def __init__(self, str field, str doc):
-        self.field, self.__doc__ = field, doc
+    def __init__(self, str field, str doc, str axes=""):
+        """`axes` has a letter, k or d, for each axis of a result that can carry labels."""
+        self.field, self.__doc__, self.axes = field, doc, axes
 
     @classmethod
     def __class_getitem__(cls, _):
@@ -90,7 +98,10 @@ cdef class Result:
     def __get__(self, model, _):
         if model is None:
             return self
-        value = getattr(model._stream.fitted or model._fitted(), self.field)
+        fitted = model._stream.fitted or model._fitted()
+        value = getattr(fitted, self.field)
+        if self.axes and (<FitFields>fitted).layout is not None:
+            return fitted.labelled(value, self.axes)
         return value
 
     def __set__(self, model, value):

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from fastpca._io.state import FitState, fields_of
-from fastpca._linalg.products.native import Affine
+from fastpca._linalg.clipping import Bounds
+from fastpca._linalg.products.native import Affine, multiply
 from fastpca._linalg.sparse.rows import Centering
 from fastpca._model.native import FitFields
+from fastpca._model.output import column_axis, component_axis, labelled
+from fastpca._model.row_map import RowMap
 
 
 class Fitted(FitFields, FitState):
@@ -34,6 +37,11 @@ class Fitted(FitFields, FitState):
         """With only the components where `kept` is true. The variance of the others joins the rest."""
         rest = self.rest + float(self.values[~kept].sum())
         return self.replace(components=self.components[kept], values=self.values[kept], rest=rest)
+
+    def labelled(self, array: np.ndarray, axes: str) -> Any:
+        """A copy of a result in the kind of the fitted input. `axes` has a letter for each axis, k or d."""
+        known = {"k": component_axis(self.n_components), "d": column_axis(self.layout, self.names)}
+        return labelled(self.layout and self.layout.library, array.copy(), [known[axis] for axis in axes])
 
     def as_result(self, array: Any) -> Any:
         return array.astype(self.components.dtype, copy=False)
@@ -65,7 +73,12 @@ class Fitted(FitFields, FitState):
 
     @cached_property
     def column_scale(self) -> np.ndarray:
+        """With any feature weights."""
         return np.ones(self.n_features) if self.scale is None else self.scale
+
+    @property
+    def standard_scale(self) -> np.ndarray:
+        return self.column_scale if self.unweighted_scale is None else self.unweighted_scale
 
     @property
     def n_components(self) -> int:
@@ -99,16 +112,59 @@ class Fitted(FitFields, FitState):
         return {}
 
     @cached_property
+    def clipper(self) -> Bounds | None:
+        return None if self.bounds is None else Bounds(self.bounds)
+
+    def _gain(self) -> np.ndarray | None:
+        """What whitening multiplies each score by."""
+        if not self.settings.whiten:
+            return None
+        return np.divide(1, self.deviations, out=np.zeros(self.n_components), where=self.values > 0)
+
+    @cached_property
     def projection(self) -> Affine:
-        gain = None
-        if self.settings.whiten:
-            gain = np.divide(1, self.deviations, out=np.zeros(self.n_components), where=self.values > 0)
-        return Affine(self.components, self.centering, gain, True)
+        """From rows, already clipped, to scores."""
+        return Affine(self.components, self.centering, self._gain(), True)
 
     @cached_property
     def reconstruction(self) -> Affine:
         gain = self.deviations if self.settings.whiten else None
         return Affine(self.components, (self.mean, self.mean_lo, self.scale), gain, False)
+
+    def _stretching(self, gain: Any) -> np.ndarray | None:
+        """The d x d matrix that multiplies each axis by its gain, if that is less work than two thin products."""
+        if 2 * self.n_components <= self.n_features:
+            return None
+        return self.as_result(multiply(self.components.T * gain, self.components))
+
+    @cached_property
+    def forward(self) -> Affine | RowMap:
+        """What `transform` applies."""
+        steps: tuple[Affine, ...]
+        if self.settings.whiten != "zca":
+            steps = (Affine(self.components, self.centering, self._gain(), True),)
+        elif (matrix := self._stretching(self._gain())) is not None:
+            steps = (Affine(matrix, self.centering, None, True),)
+        else:
+            steps = self.projection, Affine(self.components, None, None, False)
+        return steps[0] if self.bounds is None and len(steps) == 1 else RowMap(self.clipper, steps)
+
+    @cached_property
+    def backward(self) -> Affine | RowMap:
+        """What `inverse_transform` applies."""
+        if self.settings.whiten != "zca":
+            return self.reconstruction
+        if (matrix := self._stretching(self.deviations)) is not None:
+            return Affine(matrix, self.reconstruction.centering, None, False)
+        return RowMap(None, (Affine(self.components, None, None, True), self.reconstruction))
+
+    def linear_map(self) -> np.ndarray:
+        """What `transform` multiplies the centred rows by, in float64."""
+        gain = self._gain()
+        matrix = self.components.T * (np.ones(self.n_components) if gain is None else gain)
+        if self.settings.whiten == "zca":
+            matrix = multiply(matrix, self.components)
+        return np.ascontiguousarray(matrix / self.column_scale[:, None])
 
 
 def whole_if_possible(count: float) -> float:

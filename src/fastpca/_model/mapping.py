@@ -9,17 +9,20 @@ import numpy as np
 
 from fastpca._linalg import blocks
 from fastpca._linalg.products.native import Affine, check_out
+from fastpca._model.row_map import RowMap
 from fastpca._sources import Source
 from fastpca._sources.dense import ArraySource
 from fastpca._sources.sliced import SlicedSource
 from fastpca._sources.targets import array_for, needs_blocks
 
 
-def apply_map(affine: Affine, rows: np.ndarray | Source, out: Any, progress: bool = False) -> Any:
+def apply_map(affine: Affine | RowMap, rows: np.ndarray | Source, out: Any, progress: bool = False) -> Any:
     """Project or reconstruct an array of any shape, or a source."""
     if out is not None and (array := array_for(out)) is not out:
         apply_map(affine, rows, array, progress)
         return out
+    if isinstance(affine, RowMap):
+        return affine.apply(rows, out, progress)
     if isinstance(rows, np.ndarray):
         in_blocks = rows.ndim > 1 and out is not None and needs_blocks(out)
         if not (in_blocks or (progress and rows.ndim == 2)):

@@ -8,21 +8,25 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
+from fastpca._linalg.products.native import multiply
 from fastpca._model import diagnostics
+from fastpca._model.clip import after_clipping, clip_rows, fixed_limits, has_fixed_bounds
 from fastpca._model.fitted import Fitted
 from fastpca._model.mapping import apply_map
 from fastpca._model.moments import Moments
 from fastpca._model.native import Result, new_fit, stream_after_fit
+from fastpca._model.output import column_axis, component_axis, in_component_order, layout_of, like_rows
 from fastpca._model.stream import Stream
+from fastpca._model.summary import Summary
+from fastpca._runtime.checks import check_integer
 from fastpca._runtime.native import is_plain
 from fastpca._solvers import covariance, select
-from fastpca._solvers.native import Settings, check_settings, small_solution, solve_precomputed
-from fastpca._sources import as_source, as_table_or_source, is_stream
+from fastpca._solvers.column_rules import for_columns
+from fastpca._solvers.native import Settings, check_settings, has_column_rules, small_solution, solve_precomputed
+from fastpca._sources import as_source, as_table_or_source, is_stream, names_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-    from fastpca._model.summary import Summary
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -37,32 +41,61 @@ def _one_pass_settings(model: PCA) -> Settings:
     settings = check_settings(model)
     if settings.solver != "auto" and settings.solver != "covariance":
         raise ValueError(f'solver="{settings.solver}" needs all the rows at once; use fit, or solver="auto"')
+    if settings.clip is not None and not has_fixed_bounds(settings):
+        raise ValueError(
+            "clip needs each column's centre and scale before it reads the rows; use fit on the whole table, or give "
+            "center and standardize as numbers"
+        )
     return settings
 
 
+def _refuse_clip(model: PCA, method: str) -> None:
+    if model.clip is not None:
+        raise ValueError(f"clip changes the rows, which {method} does not have; use fit")
+
+
 def _transform(fitted: Fitted, X: Any, out: Any, progress: bool) -> Any:
-    return apply_map(fitted.projection, as_table_or_source(X, names=fitted.names), out, progress)
+    scores = apply_map(fitted.forward, as_table_or_source(X, names=fitted.names), out, progress)
+    if fitted.settings.output_type == "numpy" or out is not None:
+        return scores
+    if fitted.settings.whiten != "zca":
+        return like_rows(X, scores, component_axis(fitted.n_components))
+    return like_rows(X, scores, column_axis(fitted.layout or layout_of(X), fitted.names or names_of(X)))
 
 
 class PCA:
     """Principal component analysis, to an SVD's accuracy.
 
     `n_components` is a count; `None` for `min(n, d)`; a share in (0, 1], to keep the fewest components that reach
-    it; or `"mle"` for Minka's estimate. `standardize` divides each column by its standard deviation first, and
-    `whiten` gives the scores unit variance. With `center=False` the model decomposes `X.T @ X / (n - ddof)`.
-    `solver` forces a route: `"covariance"`, `"gram"`, `"krylov"` or `"svd"`.
+    it; or `"mle"` for Minka's estimate. `solver` forces a route: `"covariance"`, `"gram"`, `"krylov"` or `"svd"`.
+
+    Each column goes through these steps, in order. Numbers given for the columns are matched by name if they have
+    labels.
+
+    - `center` subtracts its mean, nothing if False, or a given number.
+    - `standardize` divides it by its standard deviation, which is the root mean square about the centre if that is
+      not the mean; by the root of this for `"pareto"`; by `sqrt(p * (1 - p))`, with `p` half its mean, for
+      `"patterson"`; or by a given number.
+    - `clip=c` limits it to `[-c, c]`, and then subtracts its new mean unless `center` is False.
+    - `feature_weight` multiplies it.
+
+    The model decomposes `Y.T @ Y / (n - ddof)` of the result `Y`. `whiten` gives the scores unit variance, and
+    `whiten="zca"` then turns them back into the original columns. With `output_type="input"`, results come as the
+    input did: in a frame, a DataArray or a tensor, with its labels.
 
     Threads may share a model. A call that changes it does so wholly or not at all, even after Ctrl-C. The fitted
     arrays are read-only; copy one to change it.
     """
 
-    components_ = Result[np.ndarray]("components", "The axes, `(k, d)`.")
+    components_ = Result[np.ndarray]("components", "The axes, `(k, d)`.", "kd")
     explained_variance_ = Result[np.ndarray]("explained_variance", "The variance along each axis, descending.")
     explained_variance_ratio_ = Result[np.ndarray]("explained_variance_ratio", "Each one's share of the total.")
     singular_values_ = Result[np.ndarray]("singular_values", "Of the centred data; None without `n_samples_`.")
-    loadings_ = Result[np.ndarray]("loadings", "The axes in columns, each times its standard deviation, `(d, k)`.")
-    mean_ = Result[np.ndarray]("mean", "The mean of each column, in float64; zeros with `center=False`.")
-    scale_ = Result[np.ndarray]("column_scale", "What each column is divided by; ones unless standardised.")
+    loadings_ = Result[np.ndarray](
+        "loadings", "The axes in columns, each times its standard deviation, `(d, k)`.", "dk"
+    )
+    mean_ = Result[np.ndarray]("mean", "What is subtracted from each column, in float64; zeros if nothing.", "d")
+    scale_ = Result[np.ndarray]("standard_scale", "What each column is divided by; ones unless standardised.", "d")
     noise_variance_ = Result[float]("noise_variance", "The variance not kept, spread over `d - k` directions.")
     n_components_ = Result[int]("n_components", "The number of components kept, k.")
     n_samples_ = Result[float]("n_samples", "The number of rows, or the sum of their weights; None if unknown.")
@@ -75,11 +108,14 @@ class PCA:
         self,
         n_components: int | float | Literal["mle"] | None = None,
         *,
-        standardize: bool = False,
-        whiten: bool = False,
-        center: bool = True,
+        standardize: bool | Literal["pareto", "patterson"] | ArrayLike = False,
+        whiten: bool | Literal["zca"] = False,
+        center: bool | ArrayLike = True,
         ddof: float = 1,
         solver: Literal["auto", "covariance", "gram", "krylov", "svd"] = "auto",
+        feature_weight: ArrayLike | None = None,
+        clip: float | None = None,
+        output_type: Literal["numpy", "input"] = "numpy",
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize
@@ -87,12 +123,24 @@ class PCA:
         self.center = center
         self.ddof = ddof
         self.solver = solver
+        self.feature_weight = feature_weight
+        self.clip = clip
+        self.output_type = output_type
         self._stream = Stream()  # all that was learnt; a fit replaces it in one step
 
     def __repr__(self) -> str:
         given = ((name, getattr(self, name), default) for name, default in Settings._field_defaults.items())
         changed = [f"{name}={value!r}" for name, value, default in given if not _is_default(value, default)]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    def _repr_html_(self) -> str | None:
+        """In a notebook, a fitted model shows its summary."""
+        from html import escape
+
+        try:
+            return f"<pre>{escape(repr(self))}</pre>{self.summary()._repr_html_()}"
+        except ValueError:
+            return None
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
@@ -104,19 +152,30 @@ class PCA:
         if sample_weight is None and not progress and (small := small_solution(X, settings)):
             return stream_after_fit(Stream, new_fit(Fitted, small, settings, None), small[0], len(X), False)
         if not is_plain(X) and is_stream(X):
-            _one_pass_settings(self)
             stream = Stream()
-            stream.add_batches(X, sample_weight, progress)
+            stream.add_batches(X, sample_weight, _one_pass_settings(self), progress)
             stream.fitted = self._solve(stream)
             return stream
         source = as_source(X, sample_weight)
         source.progress = progress
-        small = None if is_plain(X) else source.at_once(small_solution, settings)
-        solution = small or select.solve(source, settings)
+        if has_column_rules(settings):
+            settings = for_columns(settings, source.names, source.shape[1])
+        if settings.clip is None:
+            small = None if is_plain(X) else source.at_once(small_solution, settings)
+            solution, bounds = small or select.solve(source, settings), None
+        else:
+            source, remaining, bounds = clip_rows(source, settings)
+            solution = select.solve(source, remaining)
         fitted = new_fit(Fitted, solution, settings, source.names)
-        if fitted.solver != "covariance":
-            return Stream.of({"fitted": fitted})
-        return stream_after_fit(Stream, fitted, solution[0], source.counted_rows(), source.weighted)
+        if fitted.solver != "covariance" or (bounds is not None and not has_fixed_bounds(settings)):
+            stream = Stream.of({"fitted": fitted})
+        else:
+            stream = stream_after_fit(Stream, fitted, solution[0], source.counted_rows(), source.weighted)
+        if bounds is not None:
+            fitted.bounds = bounds
+        if settings.output_type == "input":
+            stream.layout = fitted.layout = layout_of(X)
+        return stream
 
     def fit(self, X: Any, *, sample_weight: ArrayLike | None = None, progress: bool = False) -> Self:
         """Find the components of a table: an array, tensor, sparse matrix, dataframe, on-disk array or Dask array.
@@ -132,18 +191,26 @@ class PCA:
         settings, stream = _one_pass_settings(self), self._stream
         if stream.fitted is not None or stream.resolved is not None:
             stream.check_can_go_on(settings)
-        if sample_weight is not None or not stream.add_small(X):
-            stream.add(X, sample_weight)
+        if sample_weight is not None or settings.clip is not None or not stream.add_small(X):
+            stream.add(X, sample_weight, settings)
         return self
 
     def _solve(self, stream: Stream) -> Fitted:
         """The caller holds the stream's lock."""
-        settings = _one_pass_settings(self)
+        settings = remaining = _one_pass_settings(self)
         if stream.resolved is not None:
             stream.check_can_go_on(settings)
-        solution = covariance.solve_moments(stream.scaling(settings), settings, stream.rows, weight=stream.count)
+        if has_column_rules(settings):
+            settings = remaining = for_columns(settings, stream.names, stream.seen().d)
+            if settings.clip is not None:
+                remaining = after_clipping(settings, settings.standardize)
+        solution = covariance.solve_moments(stream.scaling(remaining), remaining, stream.rows, weight=stream.count)
         fitted = new_fit(Fitted, solution, settings, stream.names)
         fitted.weight = stream.count
+        if settings.clip is not None:
+            fitted.bounds = fixed_limits(settings)
+        if settings.output_type == "input":
+            fitted.layout = stream.layout
         return fitted
 
     def _fitted(self, stream: Stream | None = None) -> Fitted:
@@ -161,6 +228,7 @@ class PCA:
         """Find the components of the rows that `moments` has seen. The model takes a copy of it."""
         if not isinstance(moments, Moments):
             raise TypeError(f"moments must be a fastpca.Moments, not {type(moments).__name__}")
+        _refuse_clip(self, "fit_moments")
         stream = moments._stream.copy()
         stream.fitted = self._solve(stream)
         self._stream = stream
@@ -171,22 +239,25 @@ class PCA:
 
         With `mean` and `n_samples`, `partial_fit` can go on from it.
         """
-        settings = _one_pass_settings(self)
-        solution, names = solve_precomputed(C, mean, n_samples, settings)
+        _refuse_clip(self, "fit_covariance")
+        solution, settings, names = solve_precomputed(C, mean, n_samples, _one_pass_settings(self))
         fitted = new_fit(Fitted, solution, settings, names)
         if n_samples is None:
             fitted.weight = None
         if n_samples is None or mean is None:
-            self._stream = Stream.of({"fitted": fitted})
+            stream = Stream.of({"fitted": fitted})
         else:
-            self._stream = stream_after_fit(Stream, fitted, solution.scaling, int(n_samples), False)
+            stream = stream_after_fit(Stream, fitted, solution.scaling, int(n_samples), False)
+        if settings.output_type == "input":
+            stream.layout = fitted.layout = layout_of(C)
+        self._stream = stream
         return self
 
     def transform(self, X: Any, *, out: Any = None, progress: bool = False) -> np.ndarray:
         """The scores of a table, a stack of tables or one row. `out` may be an array, tensor or on-disk array."""
         fitted = self._stream.fitted or self._fitted()
         if is_plain(X) and out is None and not progress:
-            return fitted.projection.apply(X)
+            return fitted.forward.apply(X)
         return _transform(fitted, X, out, progress)
 
     def fit_transform(
@@ -206,20 +277,46 @@ class PCA:
         """The rows, in the original units, that have these scores."""
         fitted = self._stream.fitted or self._fitted()
         if is_plain(Z) and out is None:
-            return fitted.reconstruction.apply(Z)
-        return apply_map(fitted.reconstruction, as_table_or_source(Z, name="Z"), out)
+            return fitted.backward.apply(Z)
+        labels = fitted.settings.output_type == "input"
+        names = fitted.names if fitted.settings.whiten == "zca" else None
+        if labels and names is None:
+            names = in_component_order(names_of(Z, "Z"))
+        rows = apply_map(fitted.backward, as_table_or_source(Z, None, names, "Z"), out)
+        return like_rows(Z, rows, column_axis(fitted.layout, fitted.names)) if labels and out is None else rows
+
+    def as_linear(self) -> tuple[np.ndarray, np.ndarray]:
+        """`(A, b)` such that `transform(X)` is `X @ A + b`, with scale, weights and whitening included.
+
+        That sum loses digits on columns whose mean is many times their spread, which `transform` does not.
+        """
+        fitted = self._fitted()
+        if fitted.bounds is not None:
+            raise ValueError("a model with clip is not a linear map; fit one without clip")
+        matrix = fitted.as_result(fitted.linear_map())
+        return matrix, fitted.as_result(-multiply(np.stack([fitted.mean, fitted.mean_lo]), matrix).sum(axis=0))
+
+    def truncate(self, k: int) -> Self:
+        """A new model of the first `k` components, as `PCA(k)` would have fitted it."""
+        model = self.__copy__()
+        fitted = model._fitted()
+        fitted = fitted.principal or fitted
+        model.n_components = k = check_integer(k, "k", 1, fitted.n_components, "n_components_")
+        model._stream.fitted = fitted.select(np.arange(fitted.n_components) < k)
+        model._stream.fitted.settings = fitted.settings._replace(n_components=k)
+        return model
 
     def reconstruction_error(self, X: Any) -> np.ndarray:
         """Each row's squared distance from the kept axes (Q), in standardised units if the model is."""
-        return diagnostics.score_rows(diagnostics.residuals, self._fitted(), X)
+        return diagnostics.score_like(diagnostics.residuals, self._fitted(), X)
 
     def hotelling_t2(self, X: Any) -> np.ndarray:
         """Each row's sum of squared scores, each over its variance. Components of zero variance add nothing."""
-        return diagnostics.score_rows(diagnostics.hotelling, self._fitted(), X)
+        return diagnostics.score_like(diagnostics.hotelling, self._fitted(), X)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA; `-inf` off the support of a singular model."""
-        return diagnostics.score_rows(diagnostics.log_likelihood, self._fitted(), X)
+        return diagnostics.score_like(diagnostics.log_likelihood, self._fitted(), X)
 
     def get_covariance(self) -> np.ndarray:
         """The covariance matrix of probabilistic PCA, in the original units."""
@@ -228,8 +325,6 @@ class PCA:
 
     def summary(self) -> Summary:
         """A table of each component's variance, share and cumulative share, as text and in notebooks."""
-        from fastpca._model.summary import Summary
-
         return Summary(self._fitted())
 
     def save(self, path: str | os.PathLike[str]) -> None:

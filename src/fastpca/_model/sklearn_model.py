@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastpca._linalg.products.native import multiply
-from fastpca._model import diagnostics, pca
+from fastpca._model import diagnostics, onnx, pca
 from fastpca._model.fitted import Fitted
 from fastpca._model.stream import Stream
 from fastpca._solvers.native import Settings
@@ -147,6 +147,8 @@ class PCA(pca.PCA):
     def lend_components(self) -> np.ndarray:
         """They may be changed in place, as scikit-learn's can. They are compared only while a view of them lives."""
         fitted, loan = self._fitted(), self._loan
+        if fitted.layout is not None:
+            return self.components_
         if loan is None or loan.fitted is not fitted:
             loan = _Loan(fitted, fitted.components.copy(), None)
         view = None if loan.lent is None else loan.lent()
@@ -168,9 +170,24 @@ class PCA(pca.PCA):
                     loan.copy[:] = loan.fitted.components
                 raise
 
+    def declare_onnx_output(self, operator: Any) -> None:
+        onnx.set_output_type(self.n_outputs, operator)
+
+    def add_to_onnx(self, scope: Any, operator: Any, container: Any) -> None:
+        onnx.add_transform(self._fitted(), scope, operator, container)
+
+    @property
+    def keeps_columns(self) -> bool:
+        """Whether `transform` gives the original columns, and not scores."""
+        return self._fitted().settings.whiten == "zca"
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_features_in_ if self.keeps_columns else self.n_components_
+
     def floored_score_samples(self, X: Any) -> np.ndarray:
         """`score_samples`, with zero variances floored so that it is finite."""
-        return diagnostics.score_rows(_floored_likelihood, self._fitted(), X)
+        return diagnostics.score_like(_floored_likelihood, self._fitted(), X)
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance`, with zero variances floored."""

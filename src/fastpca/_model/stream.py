@@ -10,13 +10,16 @@ import numpy as np
 from fastpca._accuracy.native import growth_limits, householder_error, stays_within
 from fastpca._io.state import MomentsState, fields_of
 from fastpca._linalg.moments.native import Accumulator, Scaling, unbiased_exponential_divisor
+from fastpca._model.clip import clip_rows
 from fastpca._model.fitted import Fitted
 from fastpca._model.native import AtomicStream
+from fastpca._model.output import layout_of
 from fastpca._runtime.errors import check_weights
 from fastpca._runtime.native import is_plain
 from fastpca._solvers import covariance
+from fastpca._solvers.column_rules import for_columns, scale_moments
 from fastpca._solvers.factor import triangular_form
-from fastpca._solvers.native import Settings
+from fastpca._solvers.native import Settings, has_column_rules
 from fastpca._solvers.problem import EPS, accumulate_rows
 from fastpca._solvers.svd import triangular_rows
 from fastpca._sources import Source, as_table_or_source, is_stream, names_of, source_of
@@ -72,20 +75,24 @@ class Stream(AtomicStream, MomentsState):
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream.of, (self._copied_fields(),)
 
-    def add(self, X: Any, sample_weight: Any) -> None:
-        """A table of rows, one row, or an iterator of these."""
+    def add(self, X: Any, sample_weight: Any, settings: Settings | None = None) -> None:
+        """A table of rows, one row, or an iterator of these. `settings` are those of a model that they are for."""
         if not is_plain(X) and is_stream(X):
-            self.add_batches(X, sample_weight)
-        elif (table := self._open(X, sample_weight)) is not None:
+            self.add_batches(X, sample_weight, settings)
+        elif (table := self._open(X, sample_weight, settings)) is not None:
             self._add_table(table)
 
-    def add_batches(self, batches: Iterable[Any], sample_weight: Any, progress: bool = False) -> None:
+    def add_batches(
+        self, batches: Iterable[Any], sample_weight: Any, settings: Settings | None, progress: bool = False
+    ) -> None:
         """They are summed apart, so that a bad one leaves out them all."""
         part, rows = Stream.of({"halflife": self.halflife, "names": self.names}), 0
 
         def add(batch: Any, weights: Any) -> None:
             nonlocal rows
-            if (weights is not None or not part.add_small(batch)) and (table := part._open(batch, weights)):
+            if weights is None and (settings is None or settings.clip is None) and part.add_small(batch):
+                return
+            if table := part._open(batch, weights, settings):
                 self._check_width(table)
                 part._add_table(table)
                 rows += table.shape[0]
@@ -95,9 +102,10 @@ class Stream(AtomicStream, MomentsState):
             batch = part.accumulator or Accumulator.empty(self.seen().d)
             halflives = 0 if self.halflife is None else rows / self.halflife
             fields = part.names, part.single, part.weighted, part.rows, part.count, part.squared_weights
+            self.layout = self.layout if self.rows else part.layout
             self._add_moments(batch.whole(), BatchFields(*fields, halflives))
 
-    def _open(self, X: Any, sample_weight: Any) -> Source | None:
+    def _open(self, X: Any, sample_weight: Any, settings: Settings | None) -> Source | None:
         """None for an empty list."""
         table = as_table_or_source(X, sample_weight, self.names)
         if isinstance(table, np.ndarray):
@@ -108,7 +116,13 @@ class Stream(AtomicStream, MomentsState):
             if is_row and not is_plain(X):
                 table.names = self.names or names_of(X)
         self._check_width(table)
-        return table
+        if settings is None:
+            return table
+        if not self.rows:
+            self.layout = layout_of(X) if settings.output_type == "input" else None
+        if has_column_rules(settings):
+            settings = for_columns(settings, self.names or table.names, table.shape[1])
+        return table if settings.clip is None else clip_rows(table, settings)[0]
 
     def _check_width(self, table: Source) -> None:
         if self.accumulator is not None and table.shape[1] != self.accumulator.d:
@@ -177,7 +191,13 @@ class Stream(AtomicStream, MomentsState):
     def _triangular(self, accumulator: Accumulator) -> Accumulator:
         """A fit of all the components has refined them, and so knows more than the scatter it left."""
         fit = self.fitted and (self.fitted.principal or self.fitted)
-        if accumulator.triangle is not None or fit is None or fit.rest or self.single or not fit.settings.center:
+        if (
+            accumulator.triangle is not None
+            or fit is None
+            or fit.rest
+            or self.single
+            or fit.settings.center is not True
+        ):
             return triangular_form(accumulator)
         rows = fit.components * (fit.deviations * fit.divisor**0.5)[:, None] * (fit.column_scale * accumulator.scale)
         return accumulator.with_factor(rows, householder_error(accumulator.d**2))
@@ -218,7 +238,7 @@ class Stream(AtomicStream, MomentsState):
 
     def scaling(self, settings: Settings) -> Scaling:
         divisor = self.divisor(settings.ddof)
-        return Scaling(self.seen().whole(), divisor, self.single, settings.center, settings.standardize)
+        return scale_moments(self.seen().whole(), divisor, self.single, settings)
 
     @property
     def can_go_on(self) -> bool:
@@ -236,6 +256,7 @@ class Stream(AtomicStream, MomentsState):
         if resolved is None or (type(count) is int and count <= resolved):
             return
         with self.lock:
+            settings = for_columns(settings, self.names, self.seen().d)
             if self.seen().product_error > 1e3 * EPS and not covariance.is_resolved(self.scaling(settings)):
                 raise ValueError(
                     "partial_fit cannot go on from this model, whose float32 sums are known to resolve only "

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from html import escape
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
 from fastpca._model.fitted import Fitted
+from fastpca._model.output import component_names
 
 _HEADER = ("component", "variance", "share", "cumulative")
 _SHOWN_ROWS = 60  # a longer table is displayed by its ends
@@ -18,24 +20,31 @@ def percent(share: float, decimals: int = 2) -> str:
     return f"{share:.{decimals}%}" if share == 0 or share >= step / 2 else f"<{step:.{decimals}%}"
 
 
-class Summary:
+class Summary(dict[str, Any]):
     """Each component's variance, share and cumulative share, also as the arrays `variance`, `share`, `cumulative`.
 
-    A prompt or notebook shows the ends of a long table; `print` shows all of it.
+    It is a dictionary of columns, so `pandas.DataFrame`, `polars.DataFrame` and `pyarrow.table` take it. A prompt or
+    notebook shows the ends of a long table; `print` shows all of it.
     """
 
     def __init__(self, fitted: Fitted) -> None:
         self.variance, self.share = fitted.explained_variance.copy(), fitted.explained_variance_ratio.copy()
         self.cumulative = np.minimum(np.cumsum(fitted.values) / (fitted.total or 1), 1)
+        columns = list(component_names(fitted.n_components)), self.variance, self.share, self.cumulative
+        super().__init__(zip(_HEADER, columns, strict=True))
         rows = "" if fitted.n_samples is None else f"{fitted.n_samples:,.12g} rows and "
-        kind = "standardised " if fitted.settings.standardize else ""
-        kind += "" if fitted.settings.center else "uncentred "
+        kind = "standardised " if fitted.settings.standardize is True else "" if fitted.scale is None else "scaled "
+        kind += "uncentred " if fitted.settings.center is False else ""
         self._title = f"PCA of {rows}{fitted.n_features:,} {kind}column{'s' if fitted.n_features > 1 else ''}"
+
+    def to_frame(self) -> Any:
+        """A pandas frame, indexed by `PC1`, `PC2`, ..."""
+        return import_module("pandas").DataFrame(self).set_index("component")
 
     def _rows(self, shorten: bool) -> list[tuple[str, ...]]:
         rows: list[tuple[str, ...]] = [
-            (f"PC{i + 1}", f"{variance:#.5g}".rstrip("."), percent(self.share[i]), percent(self.cumulative[i]))
-            for i, variance in enumerate(self.variance)
+            (name, f"{variance:#.5g}".rstrip("."), percent(share), percent(cumulative))
+            for name, variance, share, cumulative in zip(*(self[column] for column in _HEADER), strict=True)
         ]
         return [*rows[:20], ("...",) * len(_HEADER), *rows[-5:]] if shorten and len(rows) > _SHOWN_ROWS else rows
 
@@ -51,6 +60,8 @@ class Summary:
         return self._text(shorten=True)
 
     def _repr_html_(self) -> str:
+        from html import escape
+
         def line(tag: str, cells: tuple[str, ...]) -> str:
             return "<tr>" + "".join(f'<{tag} style="text-align: right">{escape(c)}</{tag}>' for c in cells) + "</tr>"
 

@@ -11,7 +11,7 @@ from libc.stdlib cimport free, malloc
 from fastpca._kernels.abi.base cimport NEEDS_WORKSPACE, NO_MEMORY, Arena, share
 
 cdef enum:
-    STACK_WORKSPACE = 32 * 1024  # spares small calls a malloc
+    STACK_WORKSPACE = 16 * 1024  # spares small calls a malloc, and leaves room in a thread with a 64 KB stack
     HUGE_WORKSPACE = 4 * 1024 * 1024  # from here NumPy asks for huge pages too; they spare most page faults
     RELEASE_GIL_NS = 5_000  # getting the GIL back can cost more than a shorter call
     SHORTEST_TASK_NS = 10_000  # several times what it takes to hand a task and its data to another core

@@ -262,7 +262,7 @@ def solve(source: Source, settings: Settings, scaling: Scaling, budget: Budget) 
     search = _Search(source, settings, scaling, budget)
     try:
         values, axes = search.find()
-        values[source.counted_rows() - settings.center :] = 0
+        values[source.counted_rows() - scaling.center :] = 0
         rank = zero_noise(scaling, values, axes, scores_noise(d), 0)
         count = kept_count(settings, values, scaling, len(values))
         rest = search.rest(values[:count], axes[:count]) if rank >= count < d else 0.0

@@ -7,16 +7,21 @@ from fastpca._solvers.problem import Solution
 from fastpca._sources import Source
 
 SOLVERS: tuple[str, ...]
+OUTPUT_TYPES: tuple[str, ...]
 
 class Settings(NamedTuple):
     n_components: int | float | str | None = None
-    standardize: bool = False
-    whiten: bool = False
-    center: bool = True
+    standardize: Any = False
+    whiten: bool | str = False
+    center: Any = True
     ddof: float = 1
     solver: str = "auto"
+    feature_weight: Any = None
+    clip: float | None = None
+    output_type: str = "numpy"
 
 def check_settings(owner: Any) -> Settings: ...
+def has_column_rules(settings: Settings) -> bool: ...
 def varying_eigenpairs(
     scaling: Scaling, matrix: np.ndarray, count: int, may_refine: bool = False
 ) -> tuple[np.ndarray, np.ndarray, float]: ...
@@ -27,4 +32,4 @@ def small_solution(X: Any, settings: tuple[Any, ...]) -> Solution | None: ...
 def solve_by_gram(source: Source, settings: Settings, scaling: Scaling) -> Solution: ...
 def solve_precomputed(
     C: Any, mean: Any, n_samples: float | None, settings: Settings
-) -> tuple[Solution, tuple[Any, ...] | None]: ...
+) -> tuple[Solution, Settings, tuple[Any, ...] | None]: ...

@@ -7,6 +7,7 @@ from fastpca._linalg.eigen.native import rough_eigenpairs
 from fastpca._linalg.products.native import as_mean
 from fastpca._runtime.errors import check_finite
 from fastpca._solvers import svd
+from fastpca._solvers.column_rules import for_columns, scale_moments
 from fastpca._solvers.counting import most_components, truncate
 from fastpca._solvers.factor import factor_of
 from fastpca._sources import names_of, read_whole, unframed
@@ -58,12 +59,13 @@ cdef _solve_singular(cnp.ndarray given, Scaling scaling, settings, Py_ssize_t mo
     """For a matrix with eigenvalues that are zero or negative. The negative ones count as zero."""
     cdef Py_ssize_t d = len(given)
     cdef bint explained = given.diagonal().min() >= 0 and not given[given.diagonal() == 0].any()
-    mean = scaling.accumulator.mean_hi * (scaling.accumulator.weight / scaling.divisor) ** 0.5
+    mean = scaling.offset * (scaling.accumulator.weight / scaling.divisor) ** 0.5
     if explained and eigenvalues_exceed(unit_diagonal(given)[0], -16 * rounding * d):
         factor, error = factor_of(given, rounding)
         factor = (factor if scaling.units.center else np.vstack([factor, mean])) * scaling.factor
         return svd.solve_rows(factor, settings, scaling, most, d + 1, "covariance", error)
-    factor = scaling.factor if scaling.units.standardize else np.full(d, ldexp(1, -scaling.units.exponent))
+    scaled = scaling.by_deviation or scaling.column_scale is not None
+    factor = scaling.factor if scaled else np.full(d, ldexp(1, -scaling.units.exponent))
     _check_nearly_semidefinite(rough_eigenpairs(given)[0])
     matrix = given if scaling.units.center else given + np.outer(mean, mean)
     values, axes, error = rough_eigenpairs(matrix * np.outer(factor, factor))
@@ -83,7 +85,7 @@ cdef _checked_mean(mean, Py_ssize_t d, names):
 
 
 def solve_precomputed(C, mean, n_samples, settings):
-    """From the arguments of `fit_covariance`: the solution, and the names of the columns."""
+    """From the arguments of `fit_covariance`: the solution, the settings for its columns, and their names."""
     n_components, standardize, _, centered, ddof, _ = (<tuple>settings)[:6]
     names = None
     if not cnp.PyArray_CheckExact(C):
@@ -102,12 +104,16 @@ def solve_precomputed(C, mean, n_samples, settings):
     matrix = symmetric_copy(given, "C")
     cdef double rounding = SINGLE_ROUNDING if single else DOUBLE_ROUNDING
     accumulator, divisor = _accumulator(matrix, center, n_samples, ddof, rounding)
-    scaling = Scaling.__new__(Scaling, accumulator, divisor, single, centered, standardize)
+    if has_column_rules(settings):
+        settings = for_columns(settings, names, d)
+        scaling = scale_moments(accumulator, divisor, single, settings)
+    else:
+        scaling = Scaling.__new__(Scaling, accumulator, divisor, single, centered, standardize)
     cdef Py_ssize_t most = most_components(settings, n_samples or d, d)
     scaled, varying, _ = unit_diagonal(matrix)
     if len(varying) == d and eigenvalues_exceed(scaled, most_matrix_noise(d + 2, rounding)):
         accumulator.product_error = 0  # No eigenvalue is near the noise, so the entries can be taken as they are.
         solution = solve_scatter(scaling, settings, most, d + 1, None)
         accumulator.product_error = rounding
-        return solution, names
-    return _solve_singular(matrix, scaling, settings, most, rounding), names
+        return solution, settings, names
+    return _solve_singular(matrix, scaling, settings, most, rounding), settings, names

@@ -12,6 +12,7 @@ from fastpca._accuracy.native import scores_noise as scores_noise
 from fastpca._linalg import blocks
 from fastpca._linalg.moments.native import Accumulator, Scaling
 from fastpca._runtime.errors import raise_out_of_range
+from fastpca._solvers.column_rules import scale_moments
 
 if TYPE_CHECKING:
     from fastpca._solvers.native import Settings
@@ -46,7 +47,7 @@ def accumulate_rows(source: Source, diagonal: bool = False, allow_single: bool =
 def scale_rows(source: Source, settings: Settings, diagonal: bool, allow_single: bool = False) -> Scaling:
     accumulator = accumulate_rows(source, diagonal, allow_single)
     divisor = accumulator.divisor(settings.ddof, source.weighted)
-    scaling = Scaling(accumulator, divisor, source.single, settings.center, settings.standardize)
+    scaling = scale_moments(accumulator, divisor, source.single, settings)
     if accumulator.weight * scaling.total > _LARGEST_SCATTER:
         raise_out_of_range()
     return scaling

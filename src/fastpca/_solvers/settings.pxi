@@ -4,7 +4,7 @@ from collections import namedtuple
 from functools import partial
 from numbers import Integral, Real
 
-from fastpca._runtime.checks import check_choice, check_integer, check_switch
+from fastpca._runtime.checks import check_choice, check_integer, check_positive, check_switch
 
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_SET_ITEM
@@ -12,6 +12,7 @@ from cpython.tuple cimport PyTuple_SET_ITEM
 from fastpca._runtime.native cimport check_ddof, new_record
 
 SOLVERS = ("auto", "covariance", "gram", "krylov", "svd")
+OUTPUT_TYPES = ("numpy", "input")
 
 
 def _check_components(n_components, name):
@@ -29,8 +30,35 @@ def _check_components(n_components, name):
     return float(n_components)
 
 
-def _check_switch(value, name):
-    return value if type(value) is bool else check_switch(value, name)
+cdef _check_option(value, name, tuple words, bint per_column):
+    """A switch, one of these words, or maybe numbers for the columns, which are checked once those are known."""
+    if type(value) is bool or (isinstance(value, str) and value in words):
+        return value
+    if per_column and not isinstance(value, (str, bytes)) and hasattr(value, "__len__") and getattr(value, "ndim", 1):
+        return value
+    try:
+        return check_switch(value, name)
+    except TypeError:
+        others = [f'"{word}"' for word in words] + ["a number for each column"] * per_column
+        raise TypeError(f"{name} must be True or False, or {' or '.join(others)}, not {value!r}") from None
+
+
+def _check_standardize(value, name):
+    return _check_option(value, name, ("pareto", "patterson"), True)
+
+
+def _check_whiten(value, name):
+    return _check_option(value, name, ("zca",), False)
+
+
+def _check_center(value, name):
+    return _check_option(value, name, (), True)
+
+
+def _check_feature_weight(value, name):
+    if isinstance(value, (str, bytes)) or not hasattr(value, "__len__"):
+        raise TypeError(f"{name} must be None or a number for each column, not {value!r}")
+    return value
 
 
 def _check_ddof(ddof, _name):
@@ -41,11 +69,14 @@ def _check_ddof(ddof, _name):
 # needs only its keyword in the constructors. New rows go last.
 cdef tuple _SETTINGS = (
     ("n_components", None, _check_components),
-    ("standardize", False, _check_switch),
-    ("whiten", False, _check_switch),
-    ("center", True, _check_switch),
+    ("standardize", False, _check_standardize),
+    ("whiten", False, _check_whiten),
+    ("center", True, _check_center),
     ("ddof", 1, _check_ddof),
     ("solver", "auto", partial(check_choice, choices=SOLVERS)),
+    ("feature_weight", None, _check_feature_weight),
+    ("clip", None, check_positive),
+    ("output_type", "numpy", partial(check_choice, choices=OUTPUT_TYPES)),
 )
 
 cdef object _Settings = namedtuple(
@@ -53,6 +84,10 @@ cdef object _Settings = namedtuple(
 )
 Settings = _Settings
 cdef tuple _DEFAULTS = tuple(_Settings())
+cdef Py_ssize_t STANDARDIZE, CENTER, FEATURE_WEIGHT, CLIP
+STANDARDIZE, CENTER, FEATURE_WEIGHT, CLIP = map(
+    _Settings._fields.index, ("standardize", "center", "feature_weight", "clip")
+)
 
 
 def check_settings(owner):
@@ -68,4 +103,15 @@ def check_settings(owner):
             Py_DECREF(_DEFAULTS[i])
             Py_INCREF(value)
             PyTuple_SET_ITEM(checked, i, value)
+    if (<tuple>checked)[CLIP] is not None and (<tuple>checked)[STANDARDIZE] is False:
+        raise ValueError("clip limits standardised values, so it needs standardize")
     return checked
+
+
+cpdef bint has_column_rules(settings) except -1:
+    """Whether the columns need more than the two switches `center` and `standardize`."""
+    cdef tuple fields = <tuple>settings
+    return (
+        type(fields[STANDARDIZE]) is not bool or type(fields[CENTER]) is not bool
+        or fields[FEATURE_WEIGHT] is not None or fields[CLIP] is not None
+    )

@@ -51,6 +51,8 @@ def small_solution(X, settings):
     cdef Py_ssize_t n = table.rows
     if not table.cols <= min(n - 1, <Py_ssize_t>SMALL_COLUMNS) or not enough_rows(n, ddof):
         return None
+    if has_column_rules(settings):
+        return None
     cdef Accumulator moments = dense_moments(X, None, False, True)
     cdef Scaling scaling = Scaling.__new__(Scaling, moments, n - <double>ddof, is_single(X), center, standardize)
     return solve_scatter(scaling, settings, most_components(settings, n, table.cols), n, X)

@@ -13,6 +13,7 @@ from fastpca._linalg.eigen import lapack
 from fastpca._linalg.moments.native import Accumulator, Scaling, jacobi_svd, triangular_moments
 from fastpca._linalg.sparse.rows import SparseRows
 from fastpca._runtime.errors import check_memory
+from fastpca._solvers.column_rules import scale_moments
 from fastpca._solvers.counting import most_components, truncate
 from fastpca._solvers.problem import Solution
 from fastpca._sources import Source
@@ -46,7 +47,7 @@ def solve_rows(
 ) -> Solution:
     """From a `matrix` whose matrix.T @ matrix is the covariance of this many `rows`, up to `column_error`."""
     order, d = min(matrix.shape), matrix.shape[1]
-    possible = min(rows - settings.center, d - scaling.constant_count)
+    possible = min(rows - scaling.center, d - scaling.constant_count)
     column_error = max(column_error, householder_error(order))
     varying = scaling.variance[scaling.variance > 0]
     values, axes = np.zeros(max(most, order)), np.zeros((max(most, order), d))
@@ -66,9 +67,7 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     most = most_components(settings, n, d, scaling.accumulator.weight)
     check_memory(48.0 * min(n, d) * d, f'solver="svd" on a table of shape {source.shape}')
     if n >= d:
-        scaling = Scaling(
-            triangular_rows(source), scaling.divisor, scaling.single, settings.center, settings.standardize
-        )
+        scaling = scale_moments(triangular_rows(source), scaling.divisor, scaling.single, settings)
         return solve_rows(scaling.rows(), settings, scaling, most, n, "svd", scaling.accumulator.factor_error)
     gather = partial(_weighted_rows, centering=scaling.centering)
     matrix = source.reduce(gather, lambda first, second: np.vstack([first, second]), d, drop_unweighted=True)

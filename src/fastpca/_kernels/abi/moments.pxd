@@ -49,7 +49,7 @@ cdef struct MomentsKernels:
     Kernel merge, write_matrix, triangular_moments
     void (*fold_compensation)(const MomentsView*, double* compensation) noexcept nogil
     void (*write_factor)(const MomentsView*, const Units*, double* rows) noexcept nogil
-    void (*choose_units)(const MomentsView*, Units*) noexcept nogil
+    void (*choose_units)(const MomentsView*, const double* offset, Units*) noexcept nogil
 
 
 cdef inline bint enough_rows(double weight, double ddof) noexcept nogil:

@@ -14,6 +14,6 @@ _moments_kernels.write_matrix = <Kernel>write_matrix
 _moments_kernels.triangular_moments = <Kernel>triangular_moments
 _moments_kernels.write_factor = write_factor
 _moments_kernels.fold_compensation = fold_compensation
-_moments_kernels.choose_units = choose_units
+_moments_kernels.choose_units = choose_units_about
 tables["moments"] = PyCapsule_New(&_moments_kernels, NULL, NULL)
 _syrk_kernels.scatter = <Kernel>long_scatter

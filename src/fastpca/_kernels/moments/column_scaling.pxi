@@ -12,7 +12,12 @@ cdef inline vec _norm(vec a, vec b) noexcept nogil:
     return lane_sqrt(a * a + b * b) * unit
 
 
-cdef void choose_units(const MomentsView* moments, Units* units) noexcept nogil:
+cdef inline void choose_units(const MomentsView* moments, Units* units) noexcept nogil:
+    choose_units_about(moments, NULL, units)
+
+
+cdef void choose_units_about(const MomentsView* moments, const double* offset, Units* units) noexcept nogil:
+    """`offset` is NULL; or, without `units.center`, how far each mean is from a centre that was given."""
     cdef Py_ssize_t block, c, count, d = moments.d
     cdef vec spread, mean, rounding, factor
     cdef vec share = splat(sqrt(1 / moments.weight[0])), correction = splat(sqrt(moments.weight[0] / units.divisor))
@@ -26,7 +31,9 @@ cdef void choose_units(const MomentsView* moments, Units* units) noexcept nogil:
         spread = lane_sqrt(larger(load_first(units.variance + c, count), splat(0))) * share
         spread = masked(first_lanes(count), spread / load_first(moments.scale + c, count))
         mean = load_first(moments.mean_hi + c, count)
-        if not units.center:
+        if offset != NULL:
+            spread = _norm(spread, load_first(offset + c, count))
+        elif not units.center:
             spread, mean = _norm(spread, mean), splat(0)
         mean = masked(greater(load_first(moments.rounded + c, count), splat(0)), mean)
         rounding = column_rounding(mean, spread, units.eps)

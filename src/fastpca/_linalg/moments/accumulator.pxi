@@ -280,9 +280,16 @@ cdef class Accumulator:
 
 
 cdef class Scaling:
-    """An accumulator's columns in the units a solver works in; see `Units` in abi/moments.pxd."""
+    """An accumulator's columns in the units a solver works in; see `Units` in abi/moments.pxd.
 
-    def __cinit__(self, Accumulator accumulator not None, double divisor, bint single, bint center, bint standardize):
+    Without `center`, an `origin` may be subtracted in place of the mean. Without `standardize`, each column may have a
+    `multiplier`, and then `column_scale` is kept for the model to report.
+    """
+
+    def __cinit__(
+        self, Accumulator accumulator not None, double divisor, bint single, bint center, bint standardize,
+        cnp.ndarray origin=None, cnp.ndarray multiplier=None,
+    ):
         cdef Py_ssize_t c, d = accumulator.moments.d
         self.accumulator, self.single = accumulator, single
         self.data = new_matrix(4, d)
@@ -292,13 +299,34 @@ cdef class Scaling:
         self.units.variance = doubles(self.data) + d
         self.units.floor = doubles(self.data) + 2 * d
         self.units.level = doubles(self.data) + 3 * d
-        moments_kernels.choose_units(&accumulator.moments, &self.units)
+        self.origin, self.multiplier = origin, multiplier
+        cdef MomentsView moments = accumulator.moments
+        offset = None if origin is None else self.offset
+        if multiplier is not None:  # The units are chosen for the multiplied columns.
+            with np.errstate(over="ignore", divide="ignore"):
+                mean, scale = accumulator.mean_hi * multiplier, accumulator.scale / multiplier
+                offset = None if origin is None else offset * multiplier
+            moments.mean_hi, moments.scale = doubles(mean), doubles(scale)
+        moments_kernels.choose_units(&moments, NULL if origin is None else doubles(offset), &self.units)
+        if multiplier is not None:
+            self.data[0] *= multiplier
+        # To a solver, this says that the columns may not share one factor and be centred on their own means.
+        self.units.standardize = standardize or multiplier is not None or origin is not None
+        self.by_deviation = standardize
         for c in range(d):
             self.total += self.units.variance[c]
             self.constant_count += self.units.factor[c] == 0
 
     def __reduce__(self):
-        return Scaling, (self.accumulator, self.units.divisor, self.single, self.units.center, self.units.standardize)
+        switches = self.single, self.units.center, self.by_deviation
+        return Scaling, (self.accumulator, self.units.divisor, *switches, self.origin, self.multiplier)
+
+    @property
+    def offset(self):
+        """Without `center`: what is left of each column's mean."""
+        if self.origin is None:
+            return self.accumulator.mean_hi
+        return (self.accumulator.mean_hi - self.origin) + self.accumulator.mean_lo
 
     @property
     def factor(self):
@@ -333,7 +361,7 @@ cdef class Scaling:
         """What takes rows of the data to solver units."""
         if self.units.center:
             return self.accumulator.mean_hi, self.accumulator.mean_lo, self.factor
-        return None, None, self.factor
+        return self.origin, None, self.factor
 
     cpdef cnp.ndarray matrix(self):
         """The covariance."""
@@ -341,7 +369,11 @@ cdef class Scaling:
         if accumulator.moments.diagonal:
             raise ValueError("these moments hold only variances")
         cdef cnp.ndarray out = new_matrix(accumulator.moments.d, accumulator.moments.d)
-        _write(&accumulator.moments, &self.units, False, out, False)
+        cdef MomentsView moments = accumulator.moments
+        if self.origin is not None:
+            offset = self.offset
+            moments.mean_hi = doubles(offset)
+        _write(&moments, &self.units, False, out, False)
         return out
 
     def rows(self):
@@ -352,5 +384,5 @@ cdef class Scaling:
         cdef cnp.ndarray out = new_matrix(moments.d + (not self.units.center), moments.d)
         moments_kernels.write_factor(moments, &self.units, doubles(out))
         if not self.units.center:
-            out[moments.d] = self.accumulator.mean_hi * self.factor * sqrt(moments.weight[0] / self.units.divisor)
+            out[moments.d] = self.offset * self.factor * sqrt(moments.weight[0] / self.units.divisor)
         return out

@@ -24,6 +24,9 @@ cdef class Scaling:
     cdef readonly double total
     cdef readonly Py_ssize_t constant_count
     cdef readonly bint single
+    cdef bint by_deviation
+    cdef readonly cnp.ndarray origin, multiplier
+    cdef public cnp.ndarray column_scale
     cdef cnp.ndarray data
     cdef Units units
 

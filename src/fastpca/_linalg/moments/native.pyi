@@ -42,8 +42,19 @@ class Scaling:
     center: bool
     eps: float
     centering: Centering
+    origin: np.ndarray | None
+    multiplier: np.ndarray | None
+    column_scale: np.ndarray | None
+    offset: np.ndarray
     def __init__(
-        self, accumulator: Accumulator, divisor: float, single: bool, center: bool, standardize: bool
+        self,
+        accumulator: Accumulator,
+        divisor: float,
+        single: bool,
+        center: bool,
+        standardize: bool,
+        origin: np.ndarray | None = None,
+        multiplier: np.ndarray | None = None,
     ) -> None: ...
     def matrix(self) -> np.ndarray: ...
     def rows(self) -> np.ndarray: ...
