@@ -26,6 +26,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import check_estimator
 
+import fastpca
 from fastpca.sklearn import PCA
 from routes import B
 
@@ -72,8 +73,8 @@ def test_scikit_learns_own_tests(tmp_path):
 
 def test_takes_every_argument_with_the_same_default():
     ours, theirs = PCA().get_params(), decomposition.PCA().get_params()
-    assert ours == {**theirs, "standardize": False}
-    assert list(inspect.signature(PCA).parameters)[:-1] == list(inspect.signature(decomposition.PCA).parameters)
+    assert ours == theirs | {name: getattr(fastpca.PCA(), name) for name in OWN}
+    assert list(inspect.signature(PCA).parameters) == [*inspect.signature(decomposition.PCA).parameters, *OWN]
 
 
 @pytest.mark.parametrize("n_components", [0, 3, 0.9999, "mle", None])

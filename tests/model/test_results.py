@@ -111,3 +111,17 @@ def test_result_and_error_types_are_exported():
         PCA().fit(B * np.nan)
     with pytest.raises(fastpca.TooLargeError):
         fastpca.covariance(np.broadcast_to(1.0, (2, 10**7)))
+
+
+@pytest.mark.parametrize("whiten", [True, "zca"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, lambda rows: np.tile(rows, (40, 1, 1))])
+def test_weak_float32_axes_are_whitened_in_float64(form, whiten, tmp_path):
+    rows = with_spectrum(np.geomspace(1, 2e-6, 6), 500).astype("f4")
+    PCA(whiten=whiten).fit(rows).save(tmp_path / "model")
+    model = PCA.load(tmp_path / "model")
+    white = model.transform(form(rows)).reshape(-1, 6)[:500]
+    assert white.dtype == np.float32
+    assert_allclose(np.cov(white.T), np.eye(6), atol=1e-5)
+    assert_allclose(model.transform(rows[3]), white[3], atol=1e-5)
+    assert_allclose(model.hotelling_t2(rows), np.square(white).sum(axis=1), rtol=1e-5)
+    assert_allclose(model.truncate(5).hotelling_t2(rows).sum(), 5 * 499, rtol=1e-5)

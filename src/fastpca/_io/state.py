@@ -49,6 +49,7 @@ class FitState:
     `values`, `total` and `rest` are the kept variances, the sum of all, and the sum of the others. The mean is
     `mean + mean_lo`. A row is limited to `bounds`, centred, and divided by `scale`, which includes any feature
     weights. Each is None if there is no such step, and `weight` is None if the number of rows is not known.
+    `precise_components` are float64 axes, kept beside float32 ones that are too coarse to whiten with.
     """
 
     settings: Annotated[Settings, Member("fit/parameters", "settings")]
@@ -67,6 +68,7 @@ class FitState:
     unweighted_scale: Annotated[ndarray | None, Member("fit/unweighted_scale", shape="d", optional=True)] = None
     bounds: Annotated[ndarray | None, Member("fit/bounds", shape="2d", optional=True)] = None
     layout: Annotated[Layout | None, Member("fit/layout", "layout", optional=True)] = None
+    precise_components: Annotated[ndarray | None, Member("fit/precise_components", shape="kd", optional=True)] = None
     principal: Any = None  # if other components were assigned, the fit whose principal axes span them
 
 

@@ -38,6 +38,8 @@ def _metric(fitted: Fitted, along: bool, residual_gain: float) -> Metric:
     """With `along`, axes of zero variance are left out, and the others' scores count in standard deviations."""
     count = fitted.rank if along else fitted.n_components
     axes, values = fitted.components[:count], fitted.values[:count]
+    if along and fitted.precise_components is not None:
+        axes = fitted.precise_components[:count]
     # Few rows leave less than this share off the axes. With few other directions, the share varies widely.
     others = max(fitted.n_features - count, 1)
     low_share = fitted.rest / (fitted.total or 1) / (1.5 + 30 / others**2) if residual_gain else 1

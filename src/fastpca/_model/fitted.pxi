@@ -9,6 +9,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, ldexp
 from libc.string cimport memcpy
 
+from fastpca._accuracy.native cimport needs_double_scores
 from fastpca._runtime.native cimport doubles, new_array, new_vector
 from fastpca._linalg.moments.native cimport Scaling
 from fastpca._kernels.abi.moments cimport MomentsView
@@ -59,9 +60,11 @@ def new_fit(type cls, solution, settings, names):
     cdef Scaling scaling
     scaling, values, components, rest, solver = <tuple>solution
     cdef const MomentsView* moments = &scaling.accumulator.moments
-    if scaling.single and cnp.PyArray_TYPE(components) != cnp.NPY_FLOAT:
-        components = cnp.PyArray_Cast(components, cnp.NPY_FLOAT)
     cdef FitFields fitted = cls.__new__(cls)
+    if scaling.single and cnp.PyArray_TYPE(components) != cnp.NPY_FLOAT:
+        if needs_double_scores(scaling, values, components):
+            fitted.precise_components = components
+        components = cnp.PyArray_Cast(components, cnp.NPY_FLOAT)
     fitted.settings, fitted.solver, fitted.names = settings, solver, names
     fitted.components, fitted.values, fitted.total, fitted.rest = components, values, scaling.total, rest
     fitted.exponent, fitted.weight, fitted.divisor = scaling.units.exponent, moments.weight[0], scaling.units.divisor

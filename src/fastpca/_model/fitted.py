@@ -36,7 +36,10 @@ class Fitted(FitFields, FitState):
     def select(self, kept: np.ndarray) -> Fitted:
         """With only the components where `kept` is true. The variance of the others joins the rest."""
         rest = self.rest + float(self.values[~kept].sum())
-        return self.replace(components=self.components[kept], values=self.values[kept], rest=rest)
+        precise = None if self.precise_components is None else self.precise_components[kept]
+        return self.replace(
+            components=self.components[kept], precise_components=precise, values=self.values[kept], rest=rest
+        )
 
     def labelled(self, array: np.ndarray, axes: str) -> Any:
         """A copy of a result in the kind of the fitted input. `axes` has a letter for each axis, k or d."""
@@ -121,10 +124,15 @@ class Fitted(FitFields, FitState):
             return None
         return np.divide(1, self.deviations, out=np.zeros(self.n_components), where=self.values > 0)
 
+    @property
+    def _scoring_axes(self) -> np.ndarray:
+        precise = self.precise_components
+        return self.components if precise is None or not self.settings.whiten else precise
+
     @cached_property
     def projection(self) -> Affine:
         """From rows, already clipped, to scores."""
-        return Affine(self.components, self.centering, self._gain(), True)
+        return Affine(self._scoring_axes, self.centering, self._gain(), True)
 
     @cached_property
     def reconstruction(self) -> Affine:
@@ -135,19 +143,24 @@ class Fitted(FitFields, FitState):
         """The d x d matrix that multiplies each axis by its gain, if that is less work than two thin products."""
         if 2 * self.n_components <= self.n_features:
             return None
-        return self.as_result(multiply(self.components.T * gain, self.components))
+        axes = self._scoring_axes
+        return multiply(axes.T * gain, axes).astype(axes.dtype, copy=False)
 
     @cached_property
     def forward(self) -> Affine | RowMap:
         """What `transform` applies."""
         steps: tuple[Affine, ...]
+        axes = self._scoring_axes
         if self.settings.whiten != "zca":
-            steps = (Affine(self.components, self.centering, self._gain(), True),)
+            steps = (Affine(axes, self.centering, self._gain(), True),)
         elif (matrix := self._stretching(self._gain())) is not None:
             steps = (Affine(matrix, self.centering, None, True),)
         else:
             steps = self.projection, Affine(self.components, None, None, False)
-        return steps[0] if self.bounds is None and len(steps) == 1 else RowMap(self.clipper, steps)
+        widen = axes is not self.components
+        if self.bounds is None and len(steps) == 1 and not widen:
+            return steps[0]
+        return RowMap(self.clipper, steps, widen)
 
     @cached_property
     def backward(self) -> Affine | RowMap:
@@ -161,7 +174,7 @@ class Fitted(FitFields, FitState):
     def linear_map(self) -> np.ndarray:
         """What `transform` multiplies the centred rows by, in float64."""
         gain = self._gain()
-        matrix = self.components.T * (np.ones(self.n_components) if gain is None else gain)
+        matrix = self._scoring_axes.T * (np.ones(self.n_components) if gain is None else gain)
         if self.settings.whiten == "zca":
             matrix = multiply(matrix, self.components)
         return np.ascontiguousarray(matrix / self.column_scale[:, None])

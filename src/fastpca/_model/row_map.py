@@ -1,4 +1,4 @@
-"""A map of rows that is more than one product: after clipping, or through the scores and back."""
+"""A map of rows that is more than one product: after clipping, in float64, or through the scores and back."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from fastpca._linalg import blocks
 from fastpca._linalg.clipping import Bounds
-from fastpca._linalg.products.native import Affine
-from fastpca._runtime.native import as_array
+from fastpca._linalg.products.native import Affine, centered_copy
+from fastpca._linalg.sparse.rows import SparseRows
+from fastpca._runtime.native import as_array, is_single
 from fastpca._sources import Source, as_source
+from fastpca._sources.base import ONE_BLOCK
 
 
 class RowMap(NamedTuple):
@@ -19,13 +21,20 @@ class RowMap(NamedTuple):
 
     bounds: Bounds | None
     steps: tuple[Affine, ...]
+    widen: bool = False  # float32 rows are multiplied in float64, and only the results are rounded
 
-    def _fill(self, block: blocks.Block, out: np.ndarray) -> None:
+    @property
+    def _width(self) -> int:
+        return max(self.steps[0].inputs, self.steps[-1].outputs)
+
+    def _on_block(self, block: blocks.Block, out: np.ndarray | None) -> np.ndarray:
         if self.bounds is not None:
             block = self.bounds.clip(block)
+        if self.widen and block.shape[0] and not isinstance(block, SparseRows):  # sparse products are in float64
+            block = centered_copy(block, None)
         for step in self.steps[:-1]:
             block = blocks.apply(step, block, None)
-        blocks.apply(self.steps[-1], block, out)
+        return blocks.apply(self.steps[-1], block, out)
 
     def apply(self, rows: Any, out: Any = None, progress: bool = False) -> Any:
         """`rows` is a source, or an array of any shape."""
@@ -34,8 +43,11 @@ class RowMap(NamedTuple):
             if rows.ndim == 1:
                 result = self.apply(rows[None], None if out is None else out[None])
                 return result[0] if out is None else out
+            if rows.ndim == 2 and out is None and not progress and len(rows) * self._width <= ONE_BLOCK:
+                self.steps[0].check_width(rows.shape[1])
+                return self._on_block(rows, None).astype(np.float32 if is_single(rows) else np.float64, copy=False)
             rows = as_source(rows)
         rows.progress = progress
         self.steps[0].check_width(rows.shape[1])
-        held = self.steps[0].outputs + (0 if self.bounds is None else int(rows.shape[1] * rows.fill))
-        return rows.map_rows(partial(RowMap._fill, self), (self.steps[-1].outputs,), out, held)
+        held = self.steps[0].outputs + (int(rows.shape[1] * rows.fill) if self.bounds or self.widen else 0)
+        return rows.map_rows(partial(RowMap._on_block, self), (self.steps[-1].outputs,), out, held)

@@ -79,10 +79,11 @@ def _with_axes(fitted: Fitted, axes: np.ndarray) -> Fitted:
         )
     principal = fitted.select(used)
     if (np.abs(axes) == np.abs(principal.components)).all() and involved.sum() == len(axes):
-        return principal.replace(components=axes)
+        precise, signs = principal.precise_components, np.sign(weights[involved])[:, None]
+        return principal.replace(components=axes, precise_components=None if precise is None else precise * signs)
     values = np.square(weights[:, used]) @ principal.values
     values[~involved[:, fitted.values > 0].any(axis=1)] = 0
-    return principal.replace(components=axes, values=values, principal=principal)
+    return principal.replace(components=axes, precise_components=None, values=values, principal=principal)
 
 
 class _Loan(NamedTuple):
