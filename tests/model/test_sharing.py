@@ -1,6 +1,7 @@
 """A model stays whole when threads share it, when Ctrl-C arrives, and when its arrays are written to."""
 
 import os
+import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastpca import PCA, Moments, sklearn
 from oracle import with_spectrum
@@ -91,6 +92,21 @@ def test_a_child_is_not_blocked_by_a_thread_of_its_parent():
         os._exit(moments.update(X).count != 1200)
     done.set()
     assert os.waitpid(child, 0)[1] == 0
+
+
+ARRAYS = "components_ explained_variance_ explained_variance_ratio_ singular_values_ loadings_ mean_ scale_".split()
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_fitted_array_cannot_be_changed(name, standardize):
+    fitted = PCA(3, standardize=standardize).fit(X)
+    for model in fitted, pickle.loads(pickle.dumps(fitted)):
+        before = getattr(model, name).copy()
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(model, name)[0] *= -1
+        model.summary().variance[:] = model.summary().share[:] = 0
+        assert_array_equal(getattr(model, name), before)
 
 
 def test_a_fit_of_float32_rows_goes_on(rng):

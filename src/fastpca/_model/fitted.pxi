@@ -105,6 +105,8 @@ cdef class Result:
         value = getattr(fitted, self.field)
         if self.axes and (<FitFields>fitted).layout is not None:
             return fitted.labelled(value, self.axes)
+        if cnp.PyArray_Check(value):
+            cnp.PyArray_CLEARFLAGS(value, cnp.NPY_ARRAY_WRITEABLE)
         return value
 
     def __set__(self, model, value):
