@@ -123,7 +123,7 @@ def test_more_terms_than_float64_could_sum_exactly(dtype):
 
 @every_type
 @pytest.mark.parametrize("shape", [(500, 40), (40, 500)])
-@pytest.mark.parametrize("options", [{}, {"center": False}, {"standardize": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"center": False}, {"standardize": True}, {"standardize": "pareto"}], ids=str)
 def test_a_fit_is_that_of_the_same_numbers_as_floats(dtype, shape, options):
     X = random_table(np.random.default_rng(2), shape, dtype)
     X[:, 3] = 1

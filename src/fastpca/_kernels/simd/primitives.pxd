@@ -38,7 +38,7 @@ cdef extern from "simd/simd.h" nogil:
     vec smaller(vec a, vec b)
     vec multiply_add(vec a, vec b, vec c)
     vec lane_sqrt(vec value)
-    vec rotated(vec value, int turn)
+    vec rotated(vec value, int by)
     vec partner(vec value, int span)
     void exchange(vec* a, vec* b, int span)
     void prefetch(const void* address)

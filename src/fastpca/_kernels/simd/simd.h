@@ -80,7 +80,7 @@ PRIMITIVE vec step_if_signs_differ(vec count, vec a, vec b) { return (vec)((wide
 #else
 #define shuffle __builtin_shuffle
 #endif
-PRIMITIVE vec rotated(vec v, int turn) { return shuffle(v, v, (lane_numbers() + turn) & (LANES - 1)); }
+PRIMITIVE vec rotated(vec v, int by) { return shuffle(v, v, (lane_numbers() + by) & (LANES - 1)); }
 PRIMITIVE vec partner(vec v, int span) { return shuffle(v, v, lane_numbers() ^ span); }
 
 /* Swap the odd runs of `span` lanes in *a with the even runs in *b: one stage of a transpose. */

@@ -16,4 +16,5 @@ cnp.import_array()
 
 include "accumulator.pxi"
 include "syrk.pxi"
+include "exact.pxi"
 include "qr.pxi"

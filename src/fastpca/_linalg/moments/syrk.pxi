@@ -202,6 +202,3 @@ def finish_gram(cnp.ndarray matrix, cnp.ndarray roots):
                     entries[i * n + j] *= factors[i] * factors[j]
                 entries[j * n + i] = entries[i * n + j]
     return matrix
-
-
-include "exact.pxi"
