@@ -5,7 +5,9 @@ from fastpca._api.config import show_config
 from fastpca._api.functions import correlation, covariance, eigh, eigvalsh, project, reconstruct
 from fastpca._linalg.batched.native import EighResult
 from fastpca._model.moments import Moments
+from fastpca._model.monitoring import Contributions, ControlLimits
 from fastpca._model.pca import PCA, NotFittedError
+from fastpca._model.rotation import Rotation
 from fastpca._model.summary import Summary
 from fastpca._runtime.errors import BadValueError, TooLargeError
 from fastpca._runtime.thread_limits import get_num_threads, set_num_threads
@@ -15,10 +17,13 @@ __version__ = "0.1.0"
 __all__ = [
     "PCA",
     "BadValueError",
+    "Contributions",
+    "ControlLimits",
     "EighResult",
     "Moments",
     "NotFittedError",
     "PCAResult",
+    "Rotation",
     "Summary",
     "TooLargeError",
     "batch_pca",

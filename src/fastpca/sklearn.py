@@ -28,6 +28,9 @@ from sklearn.utils.metaestimators import available_if  # noqa: E402
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from fastpca._model.monitoring import Contributions, ControlLimits
+    from fastpca._model.rotation import Rotation
+
 __all__ = ["PCA", "register_onnx_converter"]
 
 T = TypeVar("T")
@@ -241,6 +244,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
         return float(np.average(np.asarray(self.score_samples(X), np.float64), weights=sample_weight))
+
+    def control_limits(self, X: Any, alpha: float = 0.01, *, method: Any = "jackson-mudholkar") -> ControlLimits:
+        """The limits of T2 and Q, as for `fastpca.PCA`."""
+        return self.model_.control_limits(self._known_columns(X), alpha, method=method)
+
+    def contributions(self, X: Any) -> Contributions:
+        """Each column's part of each row's T2 and Q, as for `fastpca.PCA`."""
+        return self.model_.contributions(X)
+
+    def rotate(self, method: Any = "varimax", *, normalize: bool = True) -> Rotation:
+        """The components, rotated by varimax or promax, as for `fastpca.PCA`."""
+        return self.model_.rotate(method, normalize=normalize)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """`pca0`, `pca1`, ...; with `whiten="zca"`, the names of the input."""

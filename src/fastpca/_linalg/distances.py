@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpca._linalg.blocks import Block, check_values
-from fastpca._linalg.products.native import row_distances
+from fastpca._linalg.products.native import cell_distances, row_distances
 from fastpca._linalg.sparse.rows import Centering, SparseRows
 from fastpca._runtime.errors import warn_overflow
 
@@ -65,3 +65,13 @@ def distances(block: Block, metric: Metric) -> np.ndarray:
     if overflowed:
         warn_overflow("the distances")
     return result
+
+
+def write_contributions(block: Block, out: np.ndarray, metric: Metric) -> None:
+    """Each cell's part of its row's distance along the axes and off them, in `out (n, 2, d)`."""
+    rows, gains = np.asarray(block) if isinstance(block, SparseRows) else block, metric.gains
+    arguments = rows, metric.centering, metric.axes, gains, metric.residual_gain
+    if not cell_distances(*arguments, metric.trusted_share != NEVER, out):
+        check_values(block)
+        if not cell_distances(*arguments, False, out):  # a float32 intermediate may have overflowed
+            warn_overflow("the contributions")

@@ -20,10 +20,10 @@ from fastpca._linalg.orthonormal import polish
 from fastpca._linalg.products.native import multiply
 from fastpca._model.fitted import Fitted
 from fastpca._model.output import like_rows
-from fastpca._runtime.native import is_single
-from fastpca._sources import as_table_or_source, source_of
+from fastpca._runtime.native import is_plain, is_single
+from fastpca._sources import Source, as_table_or_source, source_of
 from fastpca._sources.clipped import ClippedSource
-from fastpca._sources.dense import check_table_shape
+from fastpca._sources.leading import LeadingAxes
 
 Scorer = Callable[[blocks.Block], np.ndarray]
 
@@ -34,7 +34,7 @@ _ROWS_AT_ONCE = 1 << 20  # of an array; more go in blocks, which bounds the temp
 _MEAN_ULPS = 10  # how far rounding may move a row off the support of a singular model, in eps * |mean|
 
 
-def _metric(fitted: Fitted, along: bool, residual_gain: float) -> Metric:
+def metric_of(fitted: Fitted, along: bool, residual_gain: float) -> Metric:
     """With `along`, axes of zero variance are left out, and the others' scores count in standard deviations."""
     count = fitted.rank if along else fitted.n_components
     axes, values = fitted.components[:count], fitted.values[:count]
@@ -54,12 +54,27 @@ def _metric(fitted: Fitted, along: bool, residual_gain: float) -> Metric:
     return Metric(centering, axes, gains, residual_gain, share if low_share >= share else NEVER)
 
 
+def precise_metric(fitted: Fitted) -> Metric:
+    """Of the residual alone, in float64 and in the units of the model's variances."""
+    metric = metric_of(fitted, False, 1.0)
+    axes = metric.axes.astype(np.float64)
+    if metric.axes.dtype == np.float32 and len(axes):
+        polish(axes)
+    return metric._replace(axes=axes, trusted_share=NEVER)
+
+
+def rounding_residual(metric: Metric, total: float, eps: float, inside: Any) -> Any:
+    """The most that rounding leaves in the squared residual of a row on the axes whose T-squared is `inside`."""
+    mean, _, scale = cast(tuple[np.ndarray, ...], metric.centering)
+    return np.square(_MEAN_ULPS * eps * mean * scale).sum() + tolerance(eps) ** 2 * (total + inside * total)
+
+
 def residuals(fitted: Fitted) -> Scorer:
-    return partial(distances, metric=_metric(fitted, False, float(np.ldexp(1.0, fitted.exponent))))
+    return partial(distances, metric=metric_of(fitted, False, float(np.ldexp(1.0, fitted.exponent))))
 
 
 def hotelling(fitted: Fitted) -> Scorer:
-    return partial(distances, metric=_metric(fitted, True, 0))
+    return partial(distances, metric=metric_of(fitted, True, 0))
 
 
 def _log_density(metric: Metric, peak: float, block: blocks.Block) -> np.ndarray:
@@ -75,16 +90,13 @@ def _log_density_on_support(
     off = along._replace(gains=None, residual_gain=1.0, trusted_share=NEVER)
     inside, outside = distances(block, along), distances(block, off)
     eps = float(np.finfo(np.float32 if blocks.gives_float32(block) else dtype).eps)
-    mean, _, scale = cast(tuple[np.ndarray, ...], along.centering)
-    rounding = np.square(_MEAN_ULPS * eps * mean * scale).sum()
-    slack = rounding + tolerance(eps) ** 2 * (total + inside * total)
-    return np.where(outside <= slack, peak - 0.5 * inside, -np.inf)
+    return np.where(outside <= rounding_residual(along, total, eps, inside), peak - 0.5 * inside, -np.inf)
 
 
 def log_likelihood(fitted: Fitted) -> Scorer:
     """A singular model has a density on its support, and gives -inf off it."""
     rank, d, noise = fitted.rank, fitted.n_features, fitted.noise
-    metric = _metric(fitted, True, noise**-0.5 if noise > 0 else 0)
+    metric = metric_of(fitted, True, noise**-0.5 if noise > 0 else 0)
     dimensions = d if noise > 0 else rank
     log_volume = np.log(fitted.values[:rank]).sum() + dimensions * (2 * fitted.exponent * np.log(2) + np.log(2 * np.pi))
     if fitted.scale is not None and dimensions == d:
@@ -108,24 +120,30 @@ def score_like(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> A
     return like_rows(X, scores) if fitted.settings.output_type == "input" else scores
 
 
+def open_rows(fitted: Fitted, X: Any) -> Source:
+    """A table, an array `(..., d)` or a single row, as the model sees its rows."""
+    table = as_table_or_source(X, None, fitted.names)
+    if isinstance(table, np.ndarray) and table.ndim == 1:
+        table = source_of(X, table[None])
+        table.leading = LeadingAxes((), ())
+    elif isinstance(table, np.ndarray):
+        table = source_of(X, table)
+    fitted.projection.check_width(table.shape[1])
+    return table if fitted.clipper is None else ClippedSource(table, fitted.clipper)
+
+
 def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
     """One number for each row of a table or of an array `(..., d)`, or for a single row."""
     fitted = fitted.principal or fitted
-    table = as_table_or_source(X, None, fitted.names)
-    if isinstance(table, np.ndarray):
-        if table.ndim == 1:
-            return score_rows(prepare, fitted, table[None])[0]
-        if table.ndim != 2 or len(table) > _ROWS_AT_ONCE or fitted.bounds is not None:
-            table = source_of(X, table)
-        else:
-            check_table_shape(table.shape)
-    fitted.projection.check_width(table.shape[1])
     scorer = fitted.scorers.get(prepare) or fitted.scorers.setdefault(prepare, prepare(fitted))
-    if isinstance(table, np.ndarray):
-        return scorer(table).astype(np.float32) if is_single(table) else scorer(table)
-    if fitted.clipper is not None:
-        table = ClippedSource(table, fitted.clipper)
-    return table.map_rows(partial(_fill, scorer), (), None, 1 if table.fill == 1 else 2 + fitted.n_components)
+    if is_plain(X) and X.ndim == 1:
+        return score_rows(prepare, fitted, X[None])[0]
+    if is_plain(X) and X.ndim == 2 and len(X) <= _ROWS_AT_ONCE and fitted.bounds is None:
+        fitted.projection.check_width(X.shape[1])
+        return scorer(X).astype(np.float32) if is_single(X) else scorer(X)
+    source = open_rows(fitted, X)
+    scores = source.map_rows(partial(_fill, scorer), (), None, 1 if source.fill == 1 else 2 + fitted.n_components)
+    return scores if scores.ndim else scores[()]
 
 
 def covariance(fitted: Fitted) -> np.ndarray:

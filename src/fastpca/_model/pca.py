@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from fastpca._linalg.products.native import multiply
-from fastpca._model import diagnostics
+from fastpca._model import diagnostics, monitoring
 from fastpca._model.clip import after_clipping, clip_rows, fixed_limits, has_fixed_bounds
 from fastpca._model.fitted import Fitted
 from fastpca._model.mapping import apply_map
 from fastpca._model.moments import Moments
 from fastpca._model.native import Result, new_fit, stream_after_fit
 from fastpca._model.output import column_axis, component_axis, in_component_order, layout_of, like_rows
+from fastpca._model.rotation import Rotation
 from fastpca._model.stream import Stream
 from fastpca._model.summary import Summary
 from fastpca._runtime.checks import check_integer
@@ -67,7 +69,9 @@ class PCA:
     """Principal component analysis, to an SVD's accuracy.
 
     `n_components` is a count; `None` for `min(n, d)`; a share in (0, 1], to keep the fewest components that reach
-    it; or `"mle"` for Minka's estimate. `solver` forces a route: `"covariance"`, `"gram"`, `"krylov"` or `"svd"`.
+    it; or a rule that tells signal from noise: `"mle"` (Minka's), `"parallel"` (Horn's parallel analysis) or
+    `"gavish-donoho"` (the optimal hard threshold). `solver` forces a route: `"covariance"`, `"gram"`, `"krylov"` or
+    `"svd"`.
 
     Each column goes through these steps, in order. Numbers given for the columns are matched by name if they have
     labels.
@@ -106,7 +110,7 @@ class PCA:
 
     def __init__(
         self,
-        n_components: int | float | Literal["mle"] | None = None,
+        n_components: int | float | Literal["mle", "parallel", "gavish-donoho"] | None = None,
         *,
         standardize: bool | Literal["pareto", "patterson"] | ArrayLike = False,
         whiten: bool | Literal["zca"] = False,
@@ -317,6 +321,28 @@ class PCA:
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA; `-inf` off the support of a singular model."""
         return diagnostics.score_like(diagnostics.log_likelihood, self._fitted(), X)
+
+    def control_limits(
+        self, X: Any, alpha: float = 0.01, *, method: Literal["jackson-mudholkar", "box"] = "jackson-mudholkar"
+    ) -> monitoring.ControlLimits:
+        """The `(t2, q)` that a new row in control exceeds with chance `alpha`, for Gaussian data.
+
+        `X` holds rows that were in control, usually the fitted ones. The limit of Q comes from the covariance of their
+        residuals, or with `"box"` from the mean and variance of their Q, which is quicker for many columns.
+        """
+        return monitoring.control_limits(self._fitted(), X, alpha, method)
+
+    def contributions(self, X: Any) -> monitoring.Contributions:
+        """`(t2, q)`, each of the shape of `X`: the columns' parts of a row's T2 and Q, which sum to them."""
+        return monitoring.contributions(self._fitted(), X)
+
+    def rotate(self, method: Literal["varimax", "promax"] = "varimax", *, normalize: bool = True) -> Rotation:
+        """The components, rotated so that each has few large loadings. The model is unchanged.
+
+        `"promax"`, of power 4, lets them correlate. `normalize` gives every column the same say, as Kaiser did.
+        """
+        fitted = self._fitted()
+        return Rotation(fitted.principal or fitted, method, normalize, partial(_transform, out=None, progress=False))
 
     def get_covariance(self) -> np.ndarray:
         """The covariance matrix of probabilistic PCA, in the original units."""

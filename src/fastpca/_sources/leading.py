@@ -30,10 +30,12 @@ class LeadingAxes(NamedTuple):
 
     def restore(self, result: Any) -> Any:
         """A view of one result for each row, with these axes in place of its first."""
-        stacked = result.reshape(*(self.shape[axis] for axis in self.order), *result.shape[1:])
-        return stacked.transpose(*np.argsort(self.order).tolist(), *range(len(self.order), stacked.ndim))
+        stacked = result.reshape((*(self.shape[axis] for axis in self.order), *result.shape[1:]))
+        return stacked.transpose((*np.argsort(self.order).tolist(), *range(len(self.order), stacked.ndim)))
 
     def locate(self, error: BadValueError) -> None:
+        if not self.shape:  # a single row
+            return
         name, found, (row, *column), note = error.args
         place = np.unravel_index(row, [self.shape[axis] for axis in self.order])
         *item, row = (int(place[position]) for position in np.argsort(self.order))

@@ -42,6 +42,15 @@ def check_out(out: Any, shape: tuple[int, ...], inputs: tuple[Any, ...]) -> None
 def basis_map(components: np.ndarray, mean: np.ndarray | None, projects: bool) -> Affine: ...
 def as_mean(mean: Any) -> np.ndarray | None: ...
 def apply_basis(rows: Any, components: Any, mean: Any, out: Any, projects: bool) -> np.ndarray: ...
+def cell_distances(
+    block: Dense,
+    centering: Centering,
+    axes: np.ndarray,
+    gains: np.ndarray | None,
+    residual_gain: float,
+    allow_single: bool,
+    out: np.ndarray,
+) -> bool: ...
 def row_distances(
     block: Dense,
     centering: Centering,

@@ -1,4 +1,6 @@
-# Sums of squares along and off some axes for each row of a dense block, taken while a chunk of rows is in cache.
+# Squares along and off some axes for each row of a dense block, taken while a chunk of rows is in cache.
+
+import numpy as np
 
 cimport numpy as cnp
 from libc.stdlib cimport free, malloc
@@ -14,6 +16,14 @@ from fastpca._runtime.native cimport (
 cdef enum:
     SCORED_CHUNK_BYTES = 128 * 1024
     AMPLE_ROWS = 192  # each chunk packs the axes again, which this many rows repay however many axes there are
+
+ctypedef fused work_t:
+    float
+    double
+
+ctypedef fused result_t:
+    float
+    double
 
 
 cdef class _DistancePlan:
@@ -44,7 +54,8 @@ cdef class _DistancePlan:
             return share_product(job, self.single)
         return run(gemm_kernels[self.single].product, job)
 
-    cdef int run_chunk(self, Span rows, char* space) noexcept nogil:
+    cdef int score_chunk(self, Span rows, char* space) noexcept nogil:
+        """Writes the scores and then, with a residual gain, the centred rows; or with `negation`, their residuals."""
         cdef const GemmKernels* kernels = gemm_kernels[self.single]
         cdef int kind = F32 if self.single else F64
         cdef Py_ssize_t size = 4 if self.single else 8, d = self.sums.d, k = self.sums.k
@@ -59,16 +70,31 @@ cdef class _DistancePlan:
             job = plain_job(copy, transposed(self.axes), space, k * size)
         else:
             job = self.from_table(rows, transposed(self.axes), space, k * size)
-        if self.multiply(&job) == NO_MEMORY:
+        cdef int status = self.multiply(&job)
+        if self.negation == NULL or status == NO_MEMORY:
+            return status
+        job = plain_job(scores, self.axes, centred, d * size)
+        job.left_centering.scale, job.accumulate = self.negation, True
+        return max(status, self.multiply(&job))
+
+    cdef int run_chunk(self, Span rows, char* space) noexcept nogil:
+        if self.score_chunk(rows, space) == NO_MEMORY:
             return NO_MEMORY
-        if self.negation != NULL:
-            job = plain_job(scores, self.axes, centred, d * size)
-            job.left_centering.scale, job.accumulate = self.negation, True
-            if self.multiply(&job) == NO_MEMORY:
-                return NO_MEMORY
         cdef DistanceJob sums = self.sums
-        sums.rows, sums.scores, sums.count, sums.out = centred, space, rows.count, sums.out + rows.start
-        return kernels.row_distances(&sums)
+        sums.scores, sums.rows = space, space + rows.count * sums.k * (4 if self.single else 8)
+        sums.count, sums.out = rows.count, sums.out + rows.start
+        return gemm_kernels[self.single].row_distances(&sums)
+
+    cdef int run_all(self, double products) except -1:
+        """`products` is how many of the table's size there are, for the choice of tasks."""
+        cdef Py_ssize_t n = self.table.rows
+        self.chunk = SCORED_CHUNK_BYTES // (self.held * (4 if self.single else 8)) // 16 * 16
+        self.chunk = max(self.chunk, min(16 * self.sums.k, <Py_ssize_t>AMPLE_ROWS), 16)
+        cdef ProductJob whole = plain_job(self.table, transposed(self.axes), NULL, 0)
+        cdef double nanoseconds = products * product_nanoseconds(&whole) + n * (2 + 0.4 * self.held)
+        self.parts = task_count(nanoseconds, n // TASK_ROWS)
+        multiple = gemm_kernels[self.single].tile_rows
+        return parallel_for(_run_part, <void*>self, span(0, n), self.parts, multiple, nanoseconds)
 
     cdef inline ProductJob from_table(self, Span rows, Table right, char* out, Py_ssize_t stride) noexcept nogil:
         cdef ProductJob job = plain_job(self.table, right, out - rows.start * stride, stride)
@@ -107,10 +133,66 @@ def row_distances(block, tuple centering, cnp.ndarray axes not None, gains, doub
         cnp.PyArray_FillWithScalar(negation, -1.0)
         plan.negation = doubles(negation)
     plan.held = max(k + (d if residual_gain else 0), 1)
-    plan.chunk = SCORED_CHUNK_BYTES // (plan.held * (4 if plan.single else 8)) // 16 * 16
-    plan.chunk = max(plan.chunk, min(16 * k, <Py_ssize_t>AMPLE_ROWS), 16)
-    cdef ProductJob whole = plain_job(plan.table, transposed(plan.axes), NULL, 0)
-    cdef double nanoseconds = product_nanoseconds(&whole) + n * (2 + 0.4 * plan.held)
-    plan.parts = task_count(nanoseconds, n // TASK_ROWS)
-    multiple = gemm_kernels[plan.single].tile_rows
-    return out, parallel_for(_run_part, <void*>plan, span(0, n), plan.parts, multiple, nanoseconds) != OK
+    return out, plan.run_all(1) != OK
+
+
+cdef void _write_squares(const work_t* values, double gain, Py_ssize_t count, result_t* out) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef work_t term, factor = <work_t>gain
+    for j in range(count):
+        term = values[j] * factor
+        out[j] = <result_t>(term * term)
+
+
+cdef class _ContributionPlan(_DistancePlan):
+    cdef const double* gains
+    cdef void* out
+    cdef bint single_out
+
+    cdef int run_chunk(self, Span rows, char* space) noexcept nogil:
+        cdef Py_ssize_t r, size = 4 if self.single else 8, d = self.sums.d, k = self.sums.k
+        cdef char* off = space + rows.count * k * size
+        cdef char* along = off + rows.count * d * size
+        cdef int status = self.score_chunk(rows, space)
+        cdef Table scores = strided_table(space, F32 if self.single else F64, rows.count, k, k * size, size)
+        cdef ProductJob job = plain_job(scores, self.axes, along, d * size)
+        job.left_centering.scale = self.gains
+        if status != NO_MEMORY:
+            status = max(status, self.multiply(&job))
+        if status != NO_MEMORY:
+            for r in range(rows.count):
+                self.write_row(along + r * d * size, 1, 2 * (rows.start + r))
+                self.write_row(off + r * d * size, self.sums.residual_gain, 2 * (rows.start + r) + 1)
+        return status
+
+    cdef inline void write_row(self, const char* values, double gain, Py_ssize_t place) noexcept nogil:
+        cdef Py_ssize_t d = self.sums.d
+        if self.single:
+            _write_squares(<const float*>values, gain, d, <float*>self.out + place * d)
+        elif self.single_out:
+            _write_squares(<const double*>values, gain, d, <float*>self.out + place * d)
+        else:
+            _write_squares(<const double*>values, gain, d, <double*>self.out + place * d)
+
+
+def cell_distances(
+    block, tuple centering, cnp.ndarray axes not None, gains, double residual_gain, bint allow_single,
+    cnp.ndarray out not None,
+):
+    """Each cell's part of the two terms of `row_distances`, in `out (n, 2, d)`. Returns whether all were finite.
+
+    The first is the square of (gains * scores) @ axes, and the second that of residual_gain * residual.
+    """
+    cdef _ContributionPlan plan = _ContributionPlan.__new__(_ContributionPlan)
+    plan.table, plan.axes, plan.centering = table_of(block), table_of(axes), centering_of(centering)
+    cdef Py_ssize_t n = plan.table.rows, d = plan.table.cols, k = plan.axes.rows
+    gains, negation = np.ascontiguousarray(gains, np.float64), np.full(k, -1.0)
+    if not k or plan.axes.cols != d or gains.shape != (k,) or (<object>out).shape != (n, 2, d):
+        raise ValueError("the shapes of the rows, axes, gains and result do not match")
+    if not cnp.PyArray_ISCARRAY(out) or cnp.PyArray_TYPE(out) not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE):
+        raise TypeError("the result must be a contiguous array of float32 or float64")
+    plan.out, plan.single_out = cnp.PyArray_DATA(out), is_single(out)
+    plan.single = allow_single and plan.single_out and is_single(block) and is_single(axes)
+    plan.sums.d, plan.sums.k, plan.sums.residual_gain = d, k, residual_gain
+    plan.gains, plan.negation, plan.held = doubles(gains), doubles(negation), k + 2 * d
+    return plan.run_all(3) == OK

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastpca._runtime.bfloat16 import is_bfloat16
 from fastpca._sources.frames.columns import Column, Converted, Gapped, Joined, Part, Sparse, column_title, not_numbers
 from fastpca._sources.frames.libraries import reader_of
 from fastpca._sources.frames.objects import Title, object_column, object_vectors
@@ -83,6 +84,8 @@ def _slice(part: Any, dtype: np.dtype) -> Part:
 def _column(values: Any, title: Title) -> Column:
     kind = values.dtype
     if isinstance(kind, np.dtype):
+        if is_bfloat16(kind):
+            return values
         if kind.kind == "O":
             return object_column(values, title)
     elif hasattr(kind, "pyarrow_dtype"):

@@ -69,7 +69,7 @@ def read_frame(value: Any, names: Names | None, name: str) -> Source | None:
 
 
 def _are_narrow(columns: Sequence[Column]) -> bool:
-    return all(column.dtype.char in "ef" for column in columns)
+    return all(column.dtype.char in "ef" or is_bfloat16(column.dtype) for column in columns)
 
 
 def _fits(values: np.ndarray, dtype: Any) -> bool:
