@@ -35,7 +35,7 @@ VALUE_ERRORS = [
     (lambda: PCA().fit_covariance(B), "square"),
     (lambda: PCA().fit_covariance([[1, 0.5], [0, 1]]), "C is not symmetric"),
     (lambda: PCA().fit_covariance([[1, np.nan], [0, 1]]), "row 0, column 1"),
-    (lambda: PCA().fit_covariance([[1e20, 0], [0, -1]]), "negative eigenvalue -1"),
+    (lambda: PCA().fit_covariance([[10, 0], [0, -1]]), "negative eigenvalue -1"),
     (lambda: PCA().fit_covariance(I, mean=[1, 2, 3]), "mean has shape"),
     (lambda: PCA().fit_covariance(I, mean=[1, np.inf]), "mean has infinity at column 1"),
     (lambda: PCA().fit_covariance(I, n_samples=0), "n_samples"),

@@ -10,14 +10,14 @@ cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport sqrt
 
-from fastpca._kernels.abi.accuracy cimport FEW_VALUES_ULPS, one_pass_tolerance, scatter_error
+from fastpca._kernels.abi.accuracy cimport FEW_VALUES_ULPS, ConditionJob, one_pass_tolerance, scatter_error
 from fastpca._kernels.abi.moments cimport MomentsView
 from fastpca._linalg.moments.native cimport Accumulator
-from fastpca._runtime.native cimport doubles
+from fastpca._runtime.native cimport call, doubles
 
 cdef enum:
-    LEAST_GROWTH = 4
-    AMPLE_GROWTH = 10_000  # Most data allows this much, and so is checked only once or twice.
+    LEAST_GROWTH = 4  # A scatter that allows less would be checked too often.
+    ESTIMATE_MARGIN = 2  # by which inverse iteration may overestimate the least eigenvalue
     NOISE_SKEW = 4  # Rounding pushes zero eigenvalues up by at most this many times as much as it pushes them down.
     NOISE_GAP = 100  # the ratio of two successive eigenvalues that sets noise apart
     SUMMED_ULPS = 64  # of the largest eigenvalue; the most that a matrix summed in its own precision holds as noise
@@ -43,6 +43,13 @@ def eigenvalues_exceed(matrix, double least):
     except np.linalg.LinAlgError:
         return False
     return True
+
+
+def least_eigenvalue(cnp.ndarray scatter):
+    """Of the correlations of the varying columns, or somewhat less. It is 0 if they are singular."""
+    cdef ConditionJob job = ConditionJob(len(scatter), doubles(scatter), 0)
+    call(accuracy_kernels.least_eigenvalue, &job, 0.005 * job.d * job.d * job.d)
+    return job.least / ESTIMATE_MARGIN
 
 
 def most_matrix_noise(double largest, double entry_error):
@@ -75,11 +82,8 @@ def growth_limits(Accumulator accumulator, bint single):
         spreads = (np.sqrt(squares.clip(min=0)) / accumulator.scale)[squares > 0]
         if spreads.max(initial=0) <= EVEN_COLUMNS**0.5 * spreads.min(initial=np.inf):
             return LEAST_GROWTH * squares
-    correlations = unit_diagonal(scatter)[0]
-    for growth in AMPLE_GROWTH, LEAST_GROWTH:
-        if eigenvalues_exceed(correlations, growth * scatter_error() / one_pass_tolerance(DBL_EPSILON)):
-            return growth * squares
-    return None
+    cdef double growth = least_eigenvalue(scatter) * one_pass_tolerance(DBL_EPSILON) / scatter_error()
+    return growth * squares if growth >= LEAST_GROWTH else None
 
 
 cpdef bint stays_within(Accumulator accumulator, Accumulator batch, double decay, cnp.ndarray limits) except -1:

@@ -11,6 +11,7 @@ from fastpca._linalg.products.native import multiply
 _EPS = float(np.finfo(np.float64).eps)
 SHARED_SCORES_NOISE = 16 * _EPS**2  # A pass over correlated columns leaves up to an eighth of this share of the reach.
 _NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
+LEAK_RANGE = 1e-15  # Above this share of the first variance, a leak of a few eps stays far under the tolerance.
 _CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
 
 
@@ -42,3 +43,19 @@ def are_resolved(scaling: Scaling, values: np.ndarray, axes: np.ndarray, errors:
 
 def solver_error_is_negligible(scaling: Scaling, values: np.ndarray, axes: np.ndarray, error: float) -> bool:
     return are_resolved(scaling, values, axes, np.full(len(values), _NOISE_MARGIN * error))
+
+
+def may_hold_leaks(values: np.ndarray) -> np.ndarray:
+    """The places of the variances whose axes may be spoilt by an angle of about eps."""
+    return np.flatnonzero(values < LEAK_RANGE * values[0])
+
+
+def need_exact_scores(scaling: Scaling, values: np.ndarray, axes: np.ndarray) -> bool:
+    """Whether one ulp of the columns could move one of these nonzero variances by more than is promised.
+
+    Data of full rank is promised only what such a change allows. Singular data is promised more, since wide columns
+    that cancel along an axis need not make its condition number large.
+    """
+    if len(values) == len(scaling.variance) - scaling.constant_count:
+        return False
+    return bool((_noise(scaling, axes) > (tolerance(scaling.eps) / 2) ** 2 * values).any())

@@ -14,7 +14,6 @@ from fastpca._kernels.abi.accuracy cimport (
 from fastpca._linalg.moments.native cimport Scaling
 from fastpca._runtime.native cimport doubles
 
-cdef double LEAK_RANGE = 1e-15  # of the first variance; see `_remove_leaks`
 cdef double SINGLE_SCORES = 1e-7  # of the width; float32 scores with less variance may be off by over 1e-3
 cdef double MIXING_LIMIT = 1e-7  # see `rounding_may_swamp`
 
@@ -117,18 +116,6 @@ cpdef bint needs_double_scores(Scaling scaling, cnp.ndarray values, cnp.ndarray 
     return (values[: last + 1] < SINGLE_SCORES * np.einsum("ij,ij,j->i", axes, axes, scaling.variance)).any()
 
 
-cdef _remove_leaks(cnp.ndarray values, cnp.ndarray axes, Py_ssize_t rank):
-    """Make the narrowest axes orthogonal to the wider ones, to the precision of their own smallest entries.
-
-    A solver leaves angles under eps. In mixed units, even those carry a wide axis' scores into a narrow one's.
-    """
-    cdef Py_ssize_t i
-    for i in range(1, rank):
-        if doubles(values)[i] < LEAK_RANGE * doubles(values)[0]:
-            for _ in range(2):
-                axes[i] -= np.einsum("i,ij->j", np.einsum("ij,j->i", axes[:i], axes[i]), axes[:i])
-
-
 cpdef Py_ssize_t zero_noise(
     Scaling scaling, cnp.ndarray values, cnp.ndarray axes, double product_error, double error, double shared=0,
     Py_ssize_t possible=-1,
@@ -156,7 +143,6 @@ cpdef Py_ssize_t zero_noise(
     if not in_order:
         order = np.argsort(-values, kind="stable")
         values[:], axes[: len(order)] = values[order], axes[order]
-    _remove_leaks(values, axes, rank)
     return rank
 
 

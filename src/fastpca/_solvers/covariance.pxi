@@ -3,10 +3,13 @@
 # Small tables, large ones and streams all end here. It is compiled because on a small table its steps in Python would
 # cost more than their arithmetic.
 
+from functools import partial
+
 import numpy as np
 
+from fastpca._accuracy import scores
 from fastpca._linalg.products.native import multiply
-from fastpca._solvers import refinement, svd
+from fastpca._solvers import polish, refinement, svd
 from fastpca._solvers.counting import must_be_resolved, truncate
 from fastpca._solvers.problem import Solution
 
@@ -18,6 +21,8 @@ from fastpca._accuracy.native cimport (
 from fastpca._linalg.eigen.native cimport eigenpairs
 from fastpca._linalg.moments.native cimport Scaling
 from fastpca._runtime.native cimport doubles, new_record
+
+cdef double LEAK_RANGE = scores.LEAK_RANGE
 
 
 cpdef tuple varying_eigenpairs(Scaling scaling, cnp.ndarray matrix, Py_ssize_t count, bint may_refine=False):
@@ -49,6 +54,11 @@ cdef double _rest(Scaling scaling, cnp.ndarray matrix, tuple pairs, bint one_pas
     return rest if deflated_rest_is_resolved(scaling, values, axes, error, rest, one_pass) else -1
 
 
+cdef inline _remove_leaks(cnp.ndarray matrix, cnp.ndarray values, cnp.ndarray axes, Py_ssize_t rank):
+    if rank and doubles(values)[rank - 1] < LEAK_RANGE * doubles(values)[0]:
+        polish.remove_leaks(values[:rank], axes, partial(multiply, right=matrix))
+
+
 cpdef solve_scatter(Scaling scaling, settings, Py_ssize_t most, Py_ssize_t rows, table):
     """Keeps at most `most` components. `table` holds the `rows` that have weight, or is None if they are gone."""
     cdef Py_ssize_t d = scaling.accumulator.moments.d
@@ -62,13 +72,14 @@ cpdef solve_scatter(Scaling scaling, settings, Py_ssize_t most, Py_ssize_t rows,
         if first_unresolved(scaling, values, axes, error, most, possible, one_pass) == most:
             rest = _rest(scaling, matrix, pairs, one_pass)
             if rest >= 0 and zero_noise(scaling, values, axes, 0, 0, 0, possible) == most:
+                _remove_leaks(matrix, values, axes, most)
                 return new_record(Solution, (scaling, values, axes, rest, "covariance"))
 
     values, axes, error = varying_eigenpairs(scaling, matrix, d, not one_pass)
     if rule is not None and most < possible or type(rule) is float:
         checked = must_be_resolved(settings, values, scaling, most, scaling.accumulator.product_error)
     if first_unresolved(scaling, values, axes, error, checked, possible, one_pass) == checked:
-        zero_noise(scaling, values, axes, 0, 0, 0, possible)
+        _remove_leaks(matrix, values, axes, zero_noise(scaling, values, axes, 0, 0, 0, possible))
     elif not one_pass and scaling.accumulator.column_errors is not None:
         return solve_scatter(refinement.in_float64(table, settings), settings, most, rows, table)
     elif not one_pass:
@@ -78,6 +89,6 @@ cpdef solve_scatter(Scaling scaling, settings, Py_ssize_t most, Py_ssize_t rows,
         return svd.solve_rows(scaling.rows(), settings, scaling, most, rows, "covariance", error)
     else:
         zero_scatter_noise(scaling, values, axes, error, possible)
-    if most == d and type(rule) is not float and rule != "mle":
+    if most == d and (rule is None or type(rule) is int):
         return new_record(Solution, (scaling, values, axes, 0.0, "covariance"))
     return truncate(settings, scaling, values, axes, most, "covariance", possible)

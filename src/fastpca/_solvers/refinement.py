@@ -21,6 +21,7 @@ from fastpca._linalg.moments.native import Accumulator, Scaling
 from fastpca._linalg.products.native import multiply
 from fastpca._solvers import svd
 from fastpca._solvers.counting import truncate
+from fastpca._solvers.polish import measure_exactly, remove_leaks, second_moments
 from fastpca._solvers.problem import Solution, scale_rows
 from fastpca._sources import Source
 from fastpca._sources.dense import ArraySource
@@ -32,7 +33,6 @@ Measured = tuple[Accumulator, np.ndarray | float]
 
 _MOST_PASSES = 4
 _TAIL_MARGIN = 30  # Variances this close to being unresolved are measured again too.
-_FIRST_ORDER = 1e-10  # The square of a smaller angle is lost in rounding.
 
 
 def _measure(
@@ -59,23 +59,11 @@ def _scores_covariance(
     task = partial(_measure, centering=scaling.centering, tail=tail, cross=start > 0)
     accumulator, cross = source.reduce(task, _combine, len(tail), held=len(tail), drop_unweighted=True)
     matrix = np.diag(values)
-    matrix[start:, start:] = accumulator.covariance(scaling.divisor, False)
-    if not scaling.center:
-        matrix[start:, start:] += np.outer(accumulator.mean_hi, accumulator.mean_hi) * (
-            accumulator.weight / scaling.divisor
-        )
+    matrix[start:, start:] = second_moments(accumulator, scaling)
     if start:
         matrix[start:, :start] = multiply(np.asarray(cross), axes[:start].T) / scaling.divisor
         matrix[:start, start:] = matrix[start:, :start].T
     return matrix
-
-
-def _leaks_removed(matrix: np.ndarray, values: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-    """The first-order rotation by the angles under eps, which Jacobi leaves although they swamp narrow scores."""
-    coupling = np.tril(multiply(multiply(rotation, matrix), rotation.T), -1)
-    gaps = values - values[:, None]
-    angles = np.divide(coupling, gaps, out=np.zeros_like(gaps), where=np.abs(coupling) < _FIRST_ORDER * gaps)
-    return angles.T - angles
 
 
 def _solve(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, trusted: int) -> tuple[np.ndarray, ...]:
@@ -103,11 +91,12 @@ def refine(
         matrix = _scores_covariance(source, scaling, values, axes, start)
         values, rotation, rotated = _solve(scaling, matrix, axes, trusted)
         errors = verdicts.refined_errors(scaling, matrix, axes, values, rotation, start)
+        # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
+        if remove_leaks(values, rotation, partial(multiply, right=matrix)):
+            rotated = multiply(rotation, axes)
         axes, start, trusted = rotated, 0, 0
         if verdicts.are_resolved(scaling, values, axes, errors):
             return values, axes
-        # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
-        axes += multiply(_leaks_removed(matrix, values, rotation), axes)
     return None
 
 
@@ -132,6 +121,7 @@ def solve(
         return svd.solve(source, settings, scaling)
     values[:varying], axes[:varying] = refined
     zero_noise(scaling, values, axes, scores_noise(d), 0, verdicts.SHARED_SCORES_NOISE, possible)
+    measure_exactly(source, scaling, values, axes)
     return truncate(settings, scaling, values, axes, most, "covariance", possible)
 
 

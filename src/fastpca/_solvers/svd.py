@@ -11,10 +11,12 @@ from fastpca._accuracy.native import householder_error, scores_noise, zero_noise
 from fastpca._linalg import blocks, orthonormal
 from fastpca._linalg.eigen import lapack
 from fastpca._linalg.moments.native import Accumulator, Scaling, jacobi_svd, triangular_moments
+from fastpca._linalg.products.native import multiply
 from fastpca._linalg.sparse.rows import SparseRows
 from fastpca._runtime.errors import check_memory
 from fastpca._solvers.column_rules import scale_moments
 from fastpca._solvers.counting import most_components, truncate
+from fastpca._solvers.polish import measure_exactly, remove_leaks
 from fastpca._solvers.problem import Solution
 from fastpca._sources import Source
 
@@ -43,7 +45,14 @@ def triangular_rows(source: Source) -> Accumulator:
 
 
 def solve_rows(
-    matrix: np.ndarray, settings: Settings, scaling: Scaling, most: int, rows: int, solver: str, column_error: float = 0
+    matrix: np.ndarray,
+    settings: Settings,
+    scaling: Scaling,
+    most: int,
+    rows: int,
+    solver: str,
+    column_error: float = 0,
+    source: Source | None = None,
 ) -> Solution:
     """From a `matrix` whose matrix.T @ matrix is the covariance of this many `rows`, up to `column_error`."""
     order, d = min(matrix.shape), matrix.shape[1]
@@ -58,7 +67,11 @@ def solve_rows(
         values[:order] = np.square(singular)
         error = _LAPACK_NOISE * scores_noise(order) * values[0]
     orthonormal.complete(axes, order)
-    zero_noise(scaling, values, axes, column_error**2, error, 0, possible)
+    rank = zero_noise(scaling, values, axes, column_error**2, error, 0, possible)
+    if rank:
+        remove_leaks(values[:rank], axes, lambda vectors: multiply(multiply(vectors, matrix.T), matrix))
+    if source is not None:
+        measure_exactly(source, scaling, values, axes)
     return truncate(settings, scaling, values, axes, most, solver, min(possible, order))
 
 
@@ -68,8 +81,8 @@ def solve(source: Source, settings: Settings, scaling: Scaling) -> Solution:
     check_memory(48.0 * min(n, d) * d, f'solver="svd" on a table of shape {source.shape}')
     if n >= d:
         scaling = scale_moments(triangular_rows(source), scaling.divisor, scaling.single, settings)
-        return solve_rows(scaling.rows(), settings, scaling, most, n, "svd", scaling.accumulator.factor_error)
+        return solve_rows(scaling.rows(), settings, scaling, most, n, "svd", scaling.accumulator.factor_error, source)
     gather = partial(_weighted_rows, centering=scaling.centering)
     matrix = source.reduce(gather, lambda first, second: np.vstack([first, second]), d, drop_unweighted=True)
     matrix /= np.sqrt(scaling.divisor)
-    return solve_rows(matrix, settings, scaling, most, n, "svd")
+    return solve_rows(matrix, settings, scaling, most, n, "svd", 0, source)

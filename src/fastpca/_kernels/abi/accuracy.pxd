@@ -3,6 +3,7 @@
 from libc.float cimport DBL_EPSILON
 from libc.math cimport sqrt
 
+from fastpca._kernels.abi.base cimport Kernel
 from fastpca._kernels.abi.moments cimport PRODUCT_ULPS, Units
 
 cdef enum:
@@ -21,7 +22,13 @@ cdef struct Spectrum:
     const double* column_errors  # NULL, or that share for each column, where it is larger
     double solver_error  # what the eigensolver may have added to each value
 
+cdef struct ConditionJob:
+    Py_ssize_t d
+    const double* scatter  # d x d, of which the upper triangle is read
+    double least  # set to the least eigenvalue of the correlations
+
 cdef struct AccuracyKernels:
+    Kernel least_eigenvalue
     Py_ssize_t (*first_unresolved)(const Spectrum*, Py_ssize_t kept, double tolerance) noexcept nogil
     void (*zero_own_noise)(const Spectrum*, double shared_error) noexcept nogil
     void (*zero_input_noise)(const Spectrum*) noexcept nogil
