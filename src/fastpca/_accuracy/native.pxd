@@ -1,6 +1,5 @@
 cimport numpy as cnp
 
-from fastpca._kernels.abi.accuracy cimport promised_tolerance
 from fastpca._linalg.moments.native cimport Accumulator, Scaling
 
 
@@ -26,6 +25,15 @@ cpdef Py_ssize_t zero_scatter_noise(
 cpdef bint stays_within(Accumulator accumulator, Accumulator batch, double decay, cnp.ndarray limits) except -1
 
 
-cdef inline double allowed_error(double eps, double kappa) noexcept:
-    """The relative error that `fit` promises. Past a tenth, an estimate of it cannot be trusted."""
-    return min(max(promised_tolerance(eps), 10 * eps * kappa), 0.1)
+cdef class RowSums:
+    cdef Scaling scaling
+    cdef double narrowest, widest  # the variances of the columns that are not constant
+    cdef readonly double own_noise  # what rounding adds to the variance along an axis, as a share of its width
+    cdef readonly double rounding  # the same, along any axis
+    cdef readonly double surely_zero, surely_real  # between these variances, the verdict depends on the axis
+
+    cpdef bint may_hide(self, double variance) noexcept
+    cdef bint suits_single_axes(self, double variance) noexcept
+    cdef cnp.ndarray gram_errors(self, cnp.ndarray gram, tuple pairs, double product_error)
+    cdef bint are_resolved(self, cnp.ndarray values, cnp.ndarray errors, Py_ssize_t count) noexcept
+    cdef bint leave_resolved_rest(self, cnp.ndarray values, cnp.ndarray errors, Py_ssize_t count) except -1

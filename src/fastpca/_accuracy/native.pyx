@@ -12,4 +12,4 @@ cnp.import_array()
 
 include "spectrum.pxi"
 include "conditioning.pxi"
-include "widths.pxi"
+include "row_sums.pxi"

@@ -11,25 +11,21 @@ from functools import partial
 
 import numpy as np
 
-from fastpca._linalg import blocks
+from fastpca._linalg import blocks, orthonormal
 from fastpca._linalg.eigen.native import jacobi_eigenpairs
 from fastpca._linalg.moments.native import exact_gram, finish_gram
 from fastpca._linalg.sparse.rows import SparseRows, take_centering
-from fastpca._accuracy.native import Widths
-from fastpca._linalg import orthonormal
 from fastpca._solvers import svd
-from fastpca._solvers.counting import kept_count, most_components, must_be_resolved, truncate
-from fastpca._solvers.problem import scores_noise
+from fastpca._solvers.counting import kept_count, most_components, truncate
 
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
 from libc.math cimport sqrt
 
+from fastpca._accuracy.native cimport RowSums, zero_noise
 from fastpca._linalg.eigen.native cimport rough_eigenpairs
-from fastpca._linalg.moments.native cimport errors_by_column, single_product_error
-from fastpca._accuracy.native cimport allowed_error, zero_noise
+from fastpca._linalg.moments.native cimport Scaling, errors_by_column, single_product_error
 from fastpca._runtime.native cimport doubles, new_array, new_matrix, new_vector
-from fastpca._linalg.moments.native cimport Scaling
 
 cdef enum:
     MOST_ROTATIONS = 50  # each resolves another 13 of the 600 decades that variances can span
@@ -77,16 +73,26 @@ cpdef _combine_into(list chain, bint single, cnp.ndarray mix, block, centering, 
         out[:, part] = blocks.combine_rows(block[:, part], take_centering(centering, part), mix)
 
 
+cdef bint _suits_single(Scaling scaling) noexcept:
+    cdef Py_ssize_t c
+    cdef const double* factor = scaling.units.factor
+    cdef bint suits = True
+    for c in range(scaling.accumulator.moments.d):
+        suits &= factor[c] == 0 or 1 / SINGLE_RANGE < factor[c] < SINGLE_RANGE
+    return suits
+
+
 cdef class _Rows:
     """The centred rows, each times sqrt(weight / divisor), then rotated."""
 
-    cdef object source, widths
+    cdef object source
+    cdef RowSums verdicts
     cdef Scaling scaling
     cdef cnp.ndarray roots
     cdef list chain
     cdef object only_block
     cdef Py_ssize_t n, d
-    cdef double noise, most_noise, zero, single_error
+    cdef double single_error
     cdef bint single
 
     def __cinit__(self, source, Scaling scaling):
@@ -103,13 +109,10 @@ cdef class _Rows:
         else:
             self.roots = np.sqrt(weights[weights != 0].astype(np.float64) / scaling.units.divisor)
             self.n = len(self.roots)
-        self.noise = scores_noise(self.n)
-        self.widths = Widths(scaling, self.noise, self.noise)
-        self.most_noise = self.widths.most_noise
-        self.zero = max(self.widths.least_floor, self.widths.rounding)  # a variance below it is zero along any axis
+        self.verdicts = RowSums.__new__(RowSums, scaling, self.n)
         self.single = (
             scaling.single and <double>self.n * self.n * self.d > SINGLE_PRODUCTS and source.fill == 1
-            and 1 / SINGLE_RANGE < self.widths.least_factor and self.widths.most_factor < SINGLE_RANGE
+            and _suits_single(scaling)
         )
 
     cdef double product_error(self) noexcept:
@@ -118,13 +121,15 @@ cdef class _Rows:
     cdef cnp.ndarray weighted(self, cnp.ndarray combinations, Py_ssize_t count, const double* values):
         """The first `count` combinations, as ones of the rotated rows, each over the root of any `values`."""
         cdef cnp.ndarray result = new_matrix(count, self.n)
+        cdef double* out = doubles(result)
+        cdef const double* entries = doubles(combinations)
         cdef const double* roots = NULL if self.chain else doubles(self.roots)
         cdef Py_ssize_t i, j
         cdef double gain
         for i in range(count):
             gain = 1 if values == NULL else 1 / sqrt(values[i])
             for j in range(self.n):
-                doubles(result)[i * self.n + j] = doubles(combinations)[i * self.n + j] * gain * (roots[j] if roots else 1)
+                out[i * self.n + j] = entries[i * self.n + j] * gain * (roots[j] if roots else 1)
         return result
 
     cdef cnp.ndarray gram(self):
@@ -136,7 +141,8 @@ cdef class _Rows:
             task = partial(_gram_of_columns, self.chain, self.single, plain)
             matrix, block_squares = self.source.reduce_columns(task, _add_grams, centering, bool(self.chain))
         if self.single:
-            self.single_error = max(single_product_error(self.d), errors_by_column(matrix.diagonal(), block_squares).max())
+            errors = errors_by_column(matrix.diagonal(), block_squares)
+            self.single_error = max(single_product_error(self.d), errors.max())
         return finish_gram(matrix, None if self.chain else self.roots)
 
     cdef combine(self, cnp.ndarray mix, cnp.ndarray out):
@@ -147,30 +153,12 @@ cdef class _Rows:
             task = partial(_combine_into, self.chain, self.single, mix)
             self.source.map_columns(task, out, centering, bool(self.chain))
 
-    cdef bint resolve(self, cnp.ndarray gram, tuple pairs, Py_ssize_t count) except -1:
-        """Whether each of the first `count` eigenpairs of their Gram matrix meets the promise or is zero."""
-        cdef const double* values = doubles(pairs[0])
-        cdef const double* combinations = doubles(pairs[1])
-        cdef double along, estimate, kappa, error = pairs[2], product_error = self.product_error()
-        # Scaling columns to unit variance changes kappa by at most the ratio of their spreads.
-        cdef double evenness = <double>self.widths.least_variance / <double>self.widths.most_variance
-        cdef Py_ssize_t i, j, n = self.n
-        for i in range(count):
-            along = 0
-            for j in range(n):
-                along += combinations[i * n + j] * combinations[i * n + j] * doubles(gram)[j * n + j]
-            estimate = product_error * along + error
-            kappa = sqrt(evenness * values[0] / max(values[i] + estimate, estimate + 1e-300))
-            if not estimate <= allowed_error(self.scaling.units.eps, kappa) * values[i]:
-                if not values[i] + estimate <= self.zero:
-                    return False
-        return True
-
 
 cdef tuple _solve_rows(_Rows rows, settings, Py_ssize_t most, Py_ssize_t possible):
     """Eigenpairs of the Gram matrix, just `most` or all `possible` ones, and how many of them are resolved."""
     cdef Py_ssize_t needed, count = min(most, possible) if type(settings.n_components) is int else possible
-    cdef cnp.ndarray values, combinations, matrix = rows.gram()
+    cdef RowSums verdicts = rows.verdicts
+    cdef cnp.ndarray values, combinations, errors, matrix = rows.gram()
     for _ in range(MOST_ROTATIONS):
         if rows.chain:
             pairs = (*jacobi_eigenpairs(matrix), 0.0)
@@ -178,12 +166,16 @@ cdef tuple _solve_rows(_Rows rows, settings, Py_ssize_t most, Py_ssize_t possibl
             # Absolute accuracy: the error is judged below, and centring always leaves a zero that has no other.
             pairs = rough_eigenpairs(matrix, count if count < possible else rows.n)
         values, combinations = pairs[0], pairs[1]
-        needed = min(must_be_resolved(settings, values, rows.scaling, most, rows.product_error()), possible)
-        if count == possible and doubles(values)[needed - 1] <= rows.most_noise:
-            needed = possible  # a kept variance may be noise, and a later one take its place
-        if needed <= count and rows.resolve(matrix, pairs, needed):
+        errors = verdicts.gram_errors(matrix, pairs, rows.product_error())
+        needed = possible if settings.n_components == "mle" else kept_count(settings, values, rows.scaling, most)
+        needed = min(needed, count)
+        if not verdicts.leave_resolved_rest(values, errors, needed):
+            needed = possible  # the rest must then be the sum of the other variances
+        if count == possible and doubles(values)[needed - 1] <= verdicts.surely_real:
+            needed = possible  # whether a kept variance is noise depends on the later ones
+        if needed <= count and verdicts.are_resolved(values, errors, needed):
             return values[:count], combinations, needed
-        if needed > count or (count < possible and not rows.single):
+        if count < possible and not rows.single:
             count = possible
             continue
         if not rows.single:
@@ -195,6 +187,7 @@ cdef tuple _solve_rows(_Rows rows, settings, Py_ssize_t most, Py_ssize_t possibl
 
 def solve_by_gram(source, settings, Scaling scaling):
     cdef _Rows rows = _Rows.__new__(_Rows, source, scaling)
+    cdef RowSums verdicts = rows.verdicts
     cdef Py_ssize_t n = rows.n, d = rows.d, resolved = 0, rank = 0
     cdef Py_ssize_t most = most_components(settings, n, d, scaling.accumulator.moments.weight[0])
     cdef Py_ssize_t possible = min(n - scaling.units.center, d - scaling.constant_count)
@@ -203,27 +196,33 @@ def solve_by_gram(source, settings, Scaling scaling):
         found, combinations, resolved = _solve_rows(rows, settings, most, possible)
     else:
         found = new_vector(0)
-    if rows.chain and rows.widths.may_hide(found[min(most, len(found) - 1)]):
+    if rows.chain and verdicts.may_hide(found[min(most, len(found) - 1)]):
         return svd.solve(source, settings, scaling)
 
     cdef cnp.npy_intp size = max(most, len(found))
     cdef cnp.ndarray values = new_array(1, &size, False, True)
-    while rank < len(found) and doubles(found)[rank] > rows.zero:
+    while rank < len(found) and doubles(found)[rank] > verdicts.surely_zero:
         doubles(values)[rank] = doubles(found)[rank]
         rank += 1
     # Axes are needed to tell variances from noise, but only the kept ones unless some of the rest might be noise.
-    cdef bint clear = not resolved or doubles(found)[resolved - 1] > rows.most_noise
+    cdef bint clear = not resolved or doubles(found)[resolved - 1] > verdicts.surely_real
     cdef Py_ssize_t count = kept_count(settings, values, scaling, most) if clear else size
-    axes = new_matrix(count, d, scaling.single and (rows.single or count * d > DOUBLE_ELEMENTS))
     rank = min(rank, count)
+    if rank and not verdicts.suits_single_axes(doubles(values)[rank - 1]):
+        rows.single = False
+        axes = new_matrix(count, d)
+    else:
+        axes = new_matrix(count, d, scaling.single and (rows.single or count * d > DOUBLE_ELEMENTS))
     live = axes[:rank]
     rows.combine(rows.weighted(combinations, rank, doubles(values)), live)
-    rank = zero_noise(scaling, values[:rank], live, rows.noise, 0)
-    # The promise is 50 * d * eps.
-    cdef double skewed = min(SKEWED_RANGE, 10 * d) * (1 if rows.single else scaling.units.eps / DBL_EPSILON)
+    # The promise is 50 * d * eps. Float32 products were kept only if their errors are small beside every variance.
+    cdef double skewed = min(SKEWED_RANGE, 10 * d) * scaling.units.eps / DBL_EPSILON
     if rank and (doubles(values)[0] / doubles(values)[rank - 1] > skewed or n > 10 * d):
-        orthonormal.polish(axes[:rank])
+        orthonormal.polish(live)
+    # If every later variance is zero, these are all that there can be.
+    cdef bint are_all = rank == len(found) == possible or (rank < size and doubles(values)[rank] == 0)
+    rank = zero_noise(scaling, values[:rank], live, verdicts.own_noise, 0, 0, rank if are_all else possible)
     if rank < count:
         orthonormal.complete(axes[:most], min(rank, most))
-        zero_noise(scaling, values[rank : min(count, most)], axes[rank:most], rows.noise, 0)
+        zero_noise(scaling, values[rank : min(count, most)], axes[rank:most], verdicts.own_noise, 0)
     return truncate(settings, scaling, values, axes, most, "gram", possible)

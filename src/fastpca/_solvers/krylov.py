@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpca._accuracy.native import Widths, rest_is_resolved, tolerance, zero_noise
+from fastpca._accuracy.native import RowSums, rest_is_resolved, tolerance, zero_noise
 from fastpca._linalg import blocks, orthonormal
 from fastpca._linalg.distances import Metric, distances
 from fastpca._linalg.moments.native import Scaling
@@ -21,12 +21,11 @@ from fastpca._linalg.sparse.rows import SparseRows
 from fastpca._solvers.counting import kept_count, most_components, reaching_share
 from fastpca._solvers.lanczos import BLOCK_WIDTH, Lanczos, remove_span
 from fastpca._solvers.native import Settings
-from fastpca._solvers.problem import Solution, scores_noise
+from fastpca._solvers.problem import Solution
 from fastpca._sources import Source
 
 _MOST_PASSES = 20_000
 _FIRST_CHECK = 3  # passes of a run before its Ritz values are looked at
-_RESOLVED_RANGE = 1e-14  # a run's absolute error, as a share of its largest variance, with a margin
 # A block's width of variances may hide more if they span less than this share of themselves, or this many residuals.
 _TIED, _TIED_RESIDUALS = 1e-6, 50
 _CLUSTER = 1e-4  # a restart keeps the Ritz values this close to a wanted one, or they would have to be found again
@@ -67,9 +66,8 @@ class _Search:
         self.most = most_components(settings, source.counted_rows(), d, scaling.accumulator.weight)
         self.share = settings.n_components if type(settings.n_components) is float else None
         self.passes, self.centering = 0.0, scaling.centering
-        self.widths = Widths(scaling, scores_noise(d), scores_noise(max(source.shape)))
+        self.verdicts = RowSums(scaling, max(source.shape))
         self.tolerance = 0.5 * tolerance(scaling.eps)
-        self.noise = scaling.floor + scores_noise(d) * scaling.variance
         self.unit = max(scaling.total, 1e-300)
         self.values, self.axes = np.zeros(0), np.zeros((0, d))  # the locked pairs
 
@@ -98,11 +96,8 @@ class _Search:
                 raise _HandOverError
         return min(len(ritz) + 4 * BLOCK_WIDTH, self.most - len(self.values)), 0
 
-    def _run(self, space: Lanczos, offset: float = 0) -> _Found | None:
-        """Some of the largest eigenpairs that are not locked; None if only noise is left.
-
-        `offset` is the squared length of a mean that the operator subtracts only after its products.
-        """
+    def _run(self, space: Lanczos, squared_mean: float = 0) -> _Found | None:
+        """Some of the largest eigenpairs that are not locked; None if only noise is left."""
         kept = self.most - len(self.values) if self.share is None else 1  # Ritz vectors that outlast a restart
         unchecked, start = _FIRST_CHECK, self.passes
         while True:
@@ -113,11 +108,10 @@ class _Search:
             if unchecked > 0 and space.size < space.room:
                 continue
             values, combinations, residuals = space.ritz(max(kept, 2 * BLOCK_WIDTH) + BLOCK_WIDTH)
-            if not offset and self._is_noise(values[0] * self.unit, space, combinations):
+            if self._only_noise_is_left(space, values[0], combinations[:1]):
                 return None
             wanted, least = self._wanted(values)
-            error = _RESOLVED_RANGE * max(values[0], (values[0] * offset) ** 0.5)
-            count = max(int(np.count_nonzero(values[:wanted] >= error / self.tolerance)), 1)
+            count = max(np.count_nonzero(values[:wanted] >= self.verdicts.least_resolved(values[0], squared_mean)), 1)
             shortfalls = residuals[:count] / (self.tolerance * values[:count])
             converged = int(np.argmax(np.append(shortfalls, inf) > 1))
             tie = _first_tie(values[:converged], residuals[:converged]) if space.size < space.room else 0
@@ -137,59 +131,68 @@ class _Search:
     def _first_run(self) -> _Found | None:
         """On the Gram matrix where that is quicker. Its eigenvectors u give axes u @ C, with no larger residuals."""
         source, scaling, (n, d) = self.source, self.scaling, self.source.shape
-        if works_on_rows(source) and source.counted_rows() == n and scaling.total > 0:
-            rows, (mean, _, scale) = source.read(slice(0, n), slice(None)), self.centering
-            scale = np.ones(d) if scale is None else scale
-            weights = np.ones(n) if source.weights is None else source.weights.astype(np.float64)
-            roots = np.sqrt(weights / scaling.divisor / self.unit)
+        mean, _, scale = self.centering
+        scale = np.ones(d) if scale is None else scale
+        # The first variance is at least the total over n, so it is then known to be no noise.
+        if works_on_rows(source) and source.counted_rows() == n and scaling.total > n * self.verdicts.surely_real:
+            rows = source.read(slice(0, n), slice(None))
             squared_mean = 0 if mean is None else np.square(mean * scale).sum() / self.unit
-            if isinstance(rows, SparseRows) and squared_mean < _LARGEST_MEAN and 1e-100 < scale.max() < 1e100:
-                # Centring the rows is the same as keeping the vectors orthogonal to the roots of the weights.
-                locked = np.sqrt(weights / weights.sum())[None][: scaling.center]
-                columns = rows.transposed()
-                gram = partial(columns.project_and_combine, (None, None, roots), weights=np.square(scale))
-                found = self._run(Lanczos(gram, locked), max(squared_mean, 1e-300))
-                assert found is not None
-                mix = found.vectors * roots / np.sqrt(found.values)[:, None]
-                axes = np.multiply(columns.times((None, None, None), mix).T, scale, order="C")
-                orthonormal.polish(axes)
-                return found._replace(vectors=axes)
+            is_moderate = squared_mean <= (_LARGEST_MEAN if scaling.center else 0) and 1e-100 < scale.max() < 1e100
+            if isinstance(rows, SparseRows) and is_moderate:
+                return self._run_on_gram(rows.transposed(), scale, squared_mean)
         return self._run(Lanczos(self._multiply, self.axes))
 
-    def _is_noise(self, value: float, space: Lanczos, combinations: np.ndarray) -> bool:
-        if self.widths.may_hide(value):
-            raise _HandOverError
-        if value <= self.widths.rounding:
-            return True
-        if value > self.widths.most_noise:
-            return False
-        if value > np.einsum("j,j", np.square(space.vectors(combinations[:1])[0]), self.noise):
-            return False
-        if value > 1e-6 * self.widths.least_variance:
-            raise _HandOverError  # the rounding of wide columns hides the variances of narrow ones
-        return True
+    def _run_on_gram(self, columns: SparseRows, scale: np.ndarray, squared_mean: float) -> _Found:
+        weights = np.ones(columns.shape[1]) if self.source.weights is None else self.source.weights.astype(np.float64)
+        roots = np.sqrt(weights / self.scaling.divisor / self.unit)
+        # Centring the rows is the same as keeping the vectors orthogonal to the roots of the weights.
+        locked = np.sqrt(weights / weights.sum())[None][: self.scaling.center]
+        gram = partial(columns.project_and_combine, (None, None, roots), weights=np.square(scale))
+        found = self._run(Lanczos(gram, locked), squared_mean)
+        assert found is not None
+        combinations = found.vectors * roots / np.sqrt(found.values)[:, None]
+        axes = np.multiply(columns.times((None, None, None), combinations).T, scale, order="C")
+        orthonormal.polish(axes)
+        return found._replace(vectors=axes)
 
-    def _sharpened(self, found: _Found) -> np.ndarray:
-        """One more product, so that less of these axes leaks into the smaller variances after them."""
+    def _only_noise_is_left(self, space: Lanczos, largest: float, combination: np.ndarray) -> bool:
+        variance = largest * self.unit
+        if self.verdicts.may_hide(variance):
+            raise _HandOverError
+        if variance > self.verdicts.surely_real:
+            return False
+        values = np.append(self.values * self.unit, variance)
+        return self.verdicts.ends_in_noise(values, np.vstack([self.axes, space.vectors(combination)]))
+
+    def _sharpened(self, found: _Found) -> _Found:
+        """One more product, so that less of these axes leaks into the smaller variances after them.
+
+        It also measures each variance along its own axis, free of the rounding that the rest of the basis met.
+        """
         self.passes += len(found.values) / BLOCK_WIDTH
-        axes = self._multiply(found.vectors) / found.values[:, None]
+        axes = self._multiply(found.vectors)
         for _ in range(2):  # the first removal leaves the rounding of a part that may be far larger than the axes
             remove_span(axes, self.axes)
+        values = np.einsum("ij,ij->i", axes, found.vectors) / np.einsum("ij,ij->i", found.vectors, found.vectors)
+        axes /= found.values[:, None]
         orthonormal.polish(axes)
-        return axes
+        return found._replace(values=values, vectors=axes)
+
+    def _lock(self, found: _Found) -> None:
+        values = np.concatenate([self.values, found.values])
+        order = np.argsort(-values, kind="stable")
+        self.values, self.axes = values[order], np.concatenate([self.axes, found.vectors])[order]
 
     def find(self) -> tuple[np.ndarray, np.ndarray]:
         """The variances to keep, in the scaling's units, and their axes."""
         found, d = self._first_run(), self.source.shape[1]
         while found is not None:
-            values = np.concatenate([self.values, found.values])
-            order = np.argsort(-values, kind="stable")
+            values = np.sort(np.concatenate([self.values, found.values]))[::-1]
             certain = values >= found.ceiling * (1 - self.tolerance) if len(values) < d else values > 0
-            count = self._needed(values[order][: np.count_nonzero(certain)])
-            is_last = count is not None and self._rest_is_resolved(values[order[:count]] * self.unit)
-            axes = found.vectors if is_last else self._sharpened(found)
-            self.axes = np.concatenate([self.axes, axes])[order] if len(self.axes) else axes
-            self.values = values[order]
+            count = self._needed(values[certain])
+            kept = values[:count] * self.unit
+            is_final = count is not None and self._rest_is_resolved(kept) and kept[-1] > self.verdicts.surely_real
+            self._lock(found if is_final else self._sharpened(found))
             if count is not None:
                 return self.values[:count] * self.unit, self.axes[:count]
             found = self._run(Lanczos(self._multiply, self.axes))
@@ -208,10 +211,9 @@ class _Search:
             return self.scaling.total - values.sum()
         task = partial(_summed_residuals, centering=self.centering, axes=axes)
         rest = self.source.reduce(task, operator.add, 2 * len(axes), 2, drop_unweighted=True) / self.scaling.divisor
-        if self.widths.may_hide(rest):
+        if self.verdicts.may_hide(rest):
             raise _HandOverError
-        outside = (1 - np.einsum("ij,ij->j", axes, axes)).clip(min=0)
-        return rest if rest > np.einsum("j,j", outside, self.noise) else 0.0
+        return 0.0 if self.verdicts.rest_is_noise(rest, axes) else rest
 
 
 def _scatter_times(
@@ -262,8 +264,8 @@ def solve(source: Source, settings: Settings, scaling: Scaling, budget: Budget) 
     search = _Search(source, settings, scaling, budget)
     try:
         values, axes = search.find()
-        values[source.counted_rows() - scaling.center :] = 0
-        rank = zero_noise(scaling, values, axes, scores_noise(d), 0)
+        possible = min(source.counted_rows() - scaling.center, d - scaling.constant_count)
+        rank = zero_noise(scaling, values, axes, search.verdicts.own_noise, 0, 0, possible)
         count = kept_count(settings, values, scaling, len(values))
         rest = search.rest(values[:count], axes[:count]) if rank >= count < d else 0.0
     except _HandOverError:

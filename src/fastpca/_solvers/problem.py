@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastpca._accuracy.native import scores_noise as scores_noise
 from fastpca._linalg import blocks
 from fastpca._linalg.moments.native import Accumulator, Scaling
 from fastpca._runtime.errors import raise_out_of_range
