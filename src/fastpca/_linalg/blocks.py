@@ -89,7 +89,7 @@ def apply(affine: Affine, block: Block, out: np.ndarray | None) -> np.ndarray:
     affine.check_width(block.shape[1])
     if out is None:
         out = np.empty((block.shape[0], affine.outputs), np.float32 if block.single else np.float64)
-    if not block.apply(affine, out):
+    if not block.apply(affine, out) and not affine.tolerates(out):
         block.check_finite("X")
         affine.check_operands()
         warn_overflow("project")

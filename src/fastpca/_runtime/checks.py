@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from math import isfinite
+from math import isfinite, isinf, isnan, nan
 from numbers import Real
 from typing import Any
 
@@ -54,3 +54,14 @@ def matrices_fit(order: int, copies: float) -> bool:
 def check_matrices_fit(order: int, copies: float, what: str = "covariance matrix") -> None:
     if not matrices_fit(order, copies):
         check_memory(8.0 * copies * order**2, f"a {order} x {order} {what}, with its workspace,")
+
+
+def check_sentinel(value: Any, name: str) -> float:
+    """The number that marks a gap. None and pandas' NA, which are read as NaN, stand for NaN."""
+    if value is None or type(value).__name__ == "NAType":
+        return nan
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be one number, not {value!r}")
+    if isinf(value):
+        raise ValueError(f"{name} cannot be {value}: infinity is never a gap")
+    return nan if isnan(value) else float(value)

@@ -11,6 +11,7 @@ import numpy as np
 from fastpca._runtime.bfloat16 import widen_bfloat16
 from fastpca._runtime.platform import memory_limit
 
+_GAP_ADVICE = "; to allow gaps, pass missing= to PCA, covariance, correlation or rolling_pca"
 _SCAN_ELEMENTS = 1 << 18
 _ALWAYS_FITS = 1 << 25
 
@@ -42,7 +43,8 @@ class BadValueError(ValueError):
             place = f"row {index[-2]}, column {index[-1]!r}"
         if len(index) > 2:
             place += f" of {item_name(index[:-2])}"
-        return f"{name} has {found} at {place}{note}"
+        advice = _GAP_ADVICE if name == "X" and "missing" in found else ""
+        return f"{name} has {found} at {place}{note}{advice}"
 
 
 class TooLargeError(ValueError, MemoryError):

@@ -55,6 +55,7 @@ class Source:
     remote = False  # blocks are far away, so only sums of them should travel
     by_columns = False  # it is stored in chunks of columns, which are quicker to read than rows
     progress = False
+    column_moments: Any = None  # a diagonal `Accumulator` of the rows, if that is known without reading them
 
     def read(self, rows: slice, columns: slice) -> Block:
         raise NotImplementedError
@@ -62,6 +63,10 @@ class Source:
     def memory(self) -> tuple[Any, ...]:
         """The arrays that `read` looks into, which an `out` must not overlap."""
         return ()
+
+    def centered_gram(self) -> np.ndarray | None:
+        """The upper triangle of the unweighted, centred rows' Gram matrix, if the source has a quicker way to it."""
+        return None
 
     def set_weights(self, sample_weight: Any) -> None:
         if self.leading is not None:

@@ -56,6 +56,15 @@ cdef bint _kernel_can_write(cnp.ndarray out, bint single) noexcept:
     )
 
 
+cdef _blank_bad_rows(results):
+    """A few rows at a time, so that no mask of the whole is held."""
+    rows = np.atleast_2d(results)
+    step = max(CONVERTED_ELEMENTS * len(rows) // max(rows.size, 1), 1)
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        part[~np.isfinite(part).all(axis=-1)] = np.nan
+
+
 @cython.final
 cdef class Affine:
     """rows -> centred rows @ components.T, or, if not `projects`, rows @ components with the centering undone.
@@ -70,6 +79,7 @@ cdef class Affine:
     cdef readonly bint projects
     cdef readonly Py_ssize_t inputs, outputs
     cdef readonly str name
+    cdef public bint lenient  # a row whose result is not finite is all NaN, and no error
     cdef public bint has_seen_sparse
     cdef public object sparse_operand  # the components as sparse products read them, once they are worth keeping
     cdef ProductJob template  # all but the rows and the result
@@ -86,7 +96,10 @@ cdef class Affine:
         self.template.restore = centering_of(gains if projects else centering)
 
     def __reduce__(self):
-        return Affine, (self.components, self.centering, self.gain, self.projects)
+        return Affine, (self.components, self.centering, self.gain, self.projects), self.lenient
+
+    def __setstate__(self, bint lenient):
+        self.lenient = lenient
 
     cpdef check_width(self, Py_ssize_t width):
         if width != self.inputs:
@@ -118,7 +131,7 @@ cdef class Affine:
             if not _kernel_can_write(out, single):
                 self.convert_into(rows, out, single)
                 return out
-        if self.write(&table, out, single) != OK:
+        if self.write(&table, out, single) != OK and not self.tolerates(out):
             self.explain(rows, self.components, self.centering and self.centering[0])
             if single:
                 self.convert_into(rows, out, False)  # a float32 intermediate may have overflowed
@@ -136,6 +149,12 @@ cdef class Affine:
             out[...] = 0 if self.projects or job.restore.mean_hi == NULL else self.centering[0]
             return OK
         return run_product(&job, single)
+
+    cpdef bint tolerates(self, results) except -1:
+        """Whether results that are not all finite may stand, once their bad rows are NaN."""
+        if self.lenient:
+            _blank_bad_rows(results)
+        return self.lenient
 
     def check_operands(self):
         self.explain(np.empty(0), self.components, self.centering and self.centering[0])
@@ -155,7 +174,7 @@ cdef class Affine:
             block = rows[start : start + step]
             results = np.empty((block.shape[0], self.outputs), np.float32 if single else np.float64)
             table = table_of(block)
-            if self.write(&table, results, single) != OK:
+            if self.write(&table, results, single) != OK and not self.tolerates(results):
                 self.explain(rows, self.components, self.centering and self.centering[0])
                 results = np.empty(results.shape)
                 self.write(&table, results, False)
@@ -178,7 +197,7 @@ cdef class Affine:
             results[...] = 0 if mean is None or self.projects else mean[..., None, :] if ndim > 1 else mean
         elif cnp.PyArray_SIZE(results) and (
             run_products(&self.template, self.projects, leading, rows, components, means, results) != OK
-        ):
+        ) and not self.tolerates(results):
             self.explain(rows, components, mean)
             if not np.isfinite(results).all():
                 warn_overflow("project" if self.projects else "reconstruct")
@@ -188,16 +207,17 @@ cdef class Affine:
         return out
 
 
-cpdef Affine basis_map(cnp.ndarray components, mean, bint projects):
+cpdef Affine basis_map(cnp.ndarray components, mean, bint projects, bint lenient=False):
     """The map of `project` or `reconstruct`. `mean` may have leading axes, which are left to `apply_stack`."""
     if cnp.PyArray_NDIM(components) < 2:
         raise ValueError(f"components must have shape (..., k, d), not {(<object>components).shape}")
-    if mean is None:
-        return Affine.__new__(Affine, components, None, None, projects)
     cdef Py_ssize_t d = cnp.PyArray_DIM(components, cnp.PyArray_NDIM(components) - 1)
-    if cnp.PyArray_NDIM(mean) == 0 or cnp.PyArray_DIM(mean, cnp.PyArray_NDIM(mean) - 1) != d:
+    if mean is not None and (cnp.PyArray_NDIM(mean) == 0 or cnp.PyArray_DIM(mean, cnp.PyArray_NDIM(mean) - 1) != d):
         raise ValueError(f"mean has shape {mean.shape}, but the components have {d} features")
-    return Affine.__new__(Affine, components, (mean, None, None), None, projects)
+    centering = None if mean is None else (mean, None, None)
+    cdef Affine affine = Affine.__new__(Affine, components, centering, None, projects)
+    affine.lenient = lenient
+    return affine
 
 
 cpdef as_mean(mean):
@@ -208,10 +228,10 @@ cpdef as_mean(mean):
     return cnp.PyArray_FROM_OTF(widen_bfloat16(as_array(mean, "mean")), cnp.NPY_DOUBLE, flags)
 
 
-def apply_basis(rows, components, mean, out, bint projects):
+def apply_basis(rows, components, mean, out, bint projects, bint lenient=False):
     """`project` or `reconstruct` on dense rows."""
     components, mean = as_array(components, "components"), as_mean(mean)
-    cdef Affine affine = basis_map(components, mean, projects)
+    cdef Affine affine = basis_map(components, mean, projects, lenient)
     if cnp.PyArray_NDIM(components) == 2 and (mean is None or cnp.PyArray_NDIM(mean) == 1):
         return affine.apply(rows, out)
     rows = as_array(rows, affine.name)

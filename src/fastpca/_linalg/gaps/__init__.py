@@ -1,0 +1,1 @@
+"""The arithmetic on blocks of rows that have missing cells."""
