@@ -110,6 +110,15 @@ def test_tables_that_are_cut_into_parts_and_bands(dtype):
     check_gram(X.T)
 
 
+def test_the_bits_do_not_depend_on_how_threads_cut_the_table(monkeypatch):
+    X, results = random_table(np.random.default_rng(1), (9000, 530), "u1"), []
+    for threads in "123":
+        monkeypatch.setenv("FASTPCA_NUM_THREADS", threads)
+        results.append(fastpca.covariance(X))
+        assert_array_equal(results[-1], results[0])
+    assert_allclose(results[0], np.cov(X.T), atol=1e-9)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 def test_more_terms_than_float64_could_sum_exactly(dtype):
     high, n, d = limits(dtype)[1], 9_000_000, 24

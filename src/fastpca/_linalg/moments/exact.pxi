@@ -1,5 +1,7 @@
 # Runs the exact kernels for tables of 8-bit and 16-bit integers, in the same tasks as the float kernels.
 
+from fastpca._runtime.thread_limits import get_num_threads
+
 from fastpca._kernels.abi.base cimport Span, Table, kind_size
 from fastpca._kernels.abi.integer cimport ExactJob, ExactProducts, FinishJob, IntegerKernels, most_exact_terms
 from fastpca._runtime.native cimport call, doubles, kernel_table, new_array, new_matrix, parallel_for, run, table_of
@@ -32,6 +34,9 @@ cdef bint _plan_exactly(ExactPlan* plan, block, bint gram) except -1:
                 return False
     plan.layout = _lay_out(terms // speedup, order, False, True)
     plan.layout.depth = terms
+    # Packing each band twice costs these quick tiles a tenth. Exact sums are the same however they are cut.
+    if plan.layout.bands == 2 and plan.layout.parts > 1 and plan.layout.parts % get_num_threads() == 0:
+        plan.layout.bands, plan.layout.tasks = 1, plan.layout.parts
     plan.products = ExactProducts(table, kind, gram, order, terms, plan.layout.parts, NULL, NULL, NULL)
     return True
 
