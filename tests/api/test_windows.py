@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastpca
@@ -132,3 +134,39 @@ def test_a_spike_or_infinity_among_gaps_leaves_no_trace(rng):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         rolling_pca(np.eye(4), **options)
+
+
+@pytest.mark.parametrize("window", [2, 15, 16, 17, 31, 32, 33, 34, 70, 200])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_windows_of_every_length_around_a_batch(window, dtype, rng):
+    X = (1000 * series(333, 2, rng) + 1e6).astype(dtype)
+    X[150] *= 1000
+    for options in {}, {"center": False}, {"standardize": True, "ddof": 0}:
+        found = rolling_pca(X, window=window, signs="largest", **options)
+        expected = fastpca.batch_pca(sliding_window_view(X, window, axis=0).swapaxes(1, 2), **options)
+        for name in "mean", "scale", "explained_variance":
+            assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-4 if dtype == "f4" else 1e-6)
+
+
+@pytest.mark.parametrize("options", [{"window": 50}, {"halflife": 20}, {}])
+@pytest.mark.parametrize("size", [1e-160, 1e-60, 1e120])
+def test_any_magnitude(options, size, rng):
+    X = series(200, 3, rng)
+    X[100:] = X[100]
+    found, expected = rolling_pca(X * size, **options), rolling_pca(X, **options)
+    assert_allclose(found.explained_variance_ratio, expected.explained_variance_ratio, rtol=1e-8)
+    assert_allclose(found.mean / size, expected.mean, atol=1e-14)
+
+
+def test_results_in_the_kind_of_the_input(rng):
+    frame = pd.DataFrame(series(30, 3, rng), pd.date_range("2020", periods=30, name="day"), list("abc"))
+    options = {"n_components": 2, "window": 10, "step": 5}
+    plain, result = rolling_pca(frame, **options), rolling_pca(frame, output_type="input", **options)
+    pd.testing.assert_frame_equal(result.mean, frame.rolling(10).mean()[9::5])
+    assert_array_equal(result.components.loc[frame.index[14], "PC2"][["a", "b", "c"]], plain.components[1, 1])
+    assert_array_equal(result.scores["PC1"], plain.scores[:, 0])
+    assert result.n_samples.to_dict() == dict.fromkeys(frame.index[9::5], 10)
+    assert rolling_pca(pl.DataFrame(frame.to_dict("list")), output_type="input", **options).scale.columns == list("abc")
+    array = pytest.importorskip("xarray").DataArray(frame, dims=["day", "asset"])
+    components = rolling_pca(array, output_type="input", **options).components
+    assert components.sel(day=frame.index[14], component="PC2", asset="c") == plain.components[1, 1, 2]

@@ -17,6 +17,8 @@ from fastpca._sources.dense import check_table_shape
 if TYPE_CHECKING:
     from fastpca._linalg.batched.native import Options, Parts
 
+_ATTRIBUTES = "mean_", "components_", "explained_variance_", "explained_variance_ratio_", "scale_", "n_samples_"
+
 
 def whole_table(X: Any, name: str, gaps: bool, names: tuple[Any, ...] | None = None) -> np.ndarray:
     """The kernels jump about in the rows, so a table that is not an array is read into one.
@@ -83,21 +85,25 @@ def fit_large_items(
     parts: Parts, table: np.ndarray, options: Options, rows_of: Callable[[int], Any], explain: Callable[[int], None]
 ) -> None:
     """Fit the items that the kernels have left. `rows_of(item)` indexes `table`; `explain(item)` raises its error."""
-    *results, items = parts
     _, weights, standardize, center, ddof, invalid = options
-    leading, count = results[0].shape[:-1], results[2].shape[-1]
-    for item in items:
-        rows, place = rows_of(item), np.unravel_index(item, leading)
-        data, model = table[rows], PCA(count, standardize=standardize, center=center, ddof=ddof)
+    leading, count = parts[0].ndim - 1, parts[2].shape[-1]
+    results = [
+        (part.reshape(-1, *part.shape[leading:]), attribute)
+        for part, attribute in zip(parts, _ATTRIBUTES, strict=False)
+        if isinstance(part, np.ndarray)
+    ]
+    model, newest = PCA(count, standardize=standardize, center=center, ddof=ddof), parts[6]
+    for item in parts[7]:
+        rows = rows_of(item)
         try:
-            model.fit(data, sample_weight=None if weights is None else weights[rows])
+            model.fit(table[rows], sample_weight=None if weights is None else weights[rows])
         except BadValueError:
-            found: list[Any] = [np.nan] * 5 + [0, np.nan]
+            fitted = False
         else:
-            found = [model.mean_, model.components_, model.explained_variance_, model.explained_variance_ratio_]
-            found += [model.scale_, model.n_samples_, (data[-1] - model.mean_) / model.scale_]
-        if found[5] == 0 and invalid == "raise":
+            fitted = True
+        if not fitted and invalid == "raise":
             explain(item)
-        for result, value in zip(results, found, strict=True):
-            if result is not None:
-                result[place] = value
+        for result, attribute in results:
+            result[item] = getattr(model, attribute) if fitted else 0 if attribute == "n_samples_" else np.nan
+        if newest is not None:
+            newest[item] = (table[rows][-1] - model.mean_) / model.scale_ if fitted else np.nan

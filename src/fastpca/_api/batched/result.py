@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from fastpca._linalg.batched.native import Parts
 
 
 class _Arrays(NamedTuple):
@@ -28,25 +31,26 @@ class PCAResult(_Arrays):
     """
 
     groups: Any = None
-    _counts: Any = None  # one for all the items, or one for each
-    _newest: np.ndarray | None = None
+    _extras: tuple[Any, ...] | list[Any] = (None, None, None)  # the scales, weights and newest rows, as in `Parts`
 
     # The rest is worked out when it is first read, so that it costs nothing until then.
 
     @cached_property
     def scale(self) -> np.ndarray:
-        return np.broadcast_to(np.ones((), self.mean.dtype), self.mean.shape)
+        scale = self._extras[0]
+        return np.broadcast_to(np.ones((), self.mean.dtype), self.mean.shape) if scale is None else scale
 
     @cached_property
     def n_samples(self) -> np.ndarray | None:
-        if self._counts is None:
+        if self._extras[1] is None:
             return None
-        counts = np.broadcast_to(self._counts, self.mean.shape[:-1])
+        counts = np.broadcast_to(self._extras[1], self.mean.shape[:-1])
         return counts.astype(np.int64 if ((counts == np.rint(counts)) & (counts < 2**53)).all() else np.float64)
 
     @cached_property
     def scores(self) -> np.ndarray | None:
-        return None if self._newest is None else np.einsum("mkd,md->mk", self.components, self._newest)
+        newest = self._extras[2]
+        return None if newest is None else np.einsum("mkd,md->mk", self.components, newest)
 
     def _replace(self, **arrays: np.ndarray) -> PCAResult:  # type: ignore[misc]
         result = super()._replace(**arrays)
@@ -56,10 +60,7 @@ class PCAResult(_Arrays):
     __replace__ = _replace
 
 
-def new_result(parts: list[Any], rows: int | None = None) -> PCAResult:
-    """From the kernels' `Parts`. `rows` is the size of every item, for when they were not counted."""
+def new_result(parts: Parts) -> PCAResult:
     result = tuple.__new__(PCAResult, parts[:4])
-    if parts[4] is not None:
-        result.scale = parts[4]
-    result._counts, result._newest = rows if parts[5] is None else parts[5], parts[6]
+    result._extras = parts[4:7]
     return result

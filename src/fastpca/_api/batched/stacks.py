@@ -20,7 +20,7 @@ from fastpca._sources.dense import check_table_shape
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from fastpca._linalg.batched.native import Options
+    from fastpca._linalg.batched.native import Options, Parts
 
 
 def _is_missing(label: Any) -> bool:
@@ -46,24 +46,23 @@ def _sort_groups(groups: Any, n: int) -> tuple[np.ndarray, Members]:
 
 
 def _index_in(stack: np.ndarray, item: int) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(item, stack.shape[:-2])))
+    return (item,) if stack.ndim == 3 else tuple(map(int, np.unravel_index(item, stack.shape[:-2])))
 
 
-def _stack_pca(stack: np.ndarray, options: Options) -> PCAResult:
-    _, weights, _, _, ddof, invalid = options
+def _stack_pca(stack: np.ndarray, options: Options) -> Parts:
+    weights = options[1]
 
     def explain(item: int) -> None:
         index = _index_in(stack, item)
         check_finite(stack[index], "X", None if weights is None else weights[index], index)
 
     parts = native.batch_pca(stack, options, explain)
-    if parts[-1]:
+    if parts[7]:
         fit_large_items(parts, stack, options, partial(_index_in, stack), explain)
-    result = new_result(parts, stack.shape[-2])
-    if weights is not None and invalid == "raise" and (short := np.isnan(result.explained_variance[..., 0])).any():
-        item = first_index(short)
-        raise_too_few_rows(weights[item].sum(), ddof, True, item)
-    return result
+    if weights is not None and options[5] == "raise" and (short := np.isnan(parts[2][..., 0])).any():
+        index = first_index(short)
+        raise_too_few_rows(weights[index].sum(), options[4], True, index)
+    return parts
 
 
 def batch_pca(
@@ -94,7 +93,7 @@ def batch_pca(
     options = check_options(X, table, n_components, sample_weight, standardize, center, ddof, invalid)
     try:
         if groups is None:
-            return _stack_pca(table, options)
+            return new_result(_stack_pca(table, options))
         check_aligned(X, groups, "groups")
         labels, members = _sort_groups(groups, len(table))
         result = new_result(listed_pca(table, members, options, "X", lambda item: f"group {labels[item]}"))

@@ -10,8 +10,10 @@ import numpy as np
 from fastpca._api.batched.options import check_options, fit_large_items, name_column, vectors_like_rows, whole_table
 from fastpca._api.batched.result import PCAResult, new_result
 from fastpca._linalg.batched import native
+from fastpca._model.output import column_axis, component_axis, follows_input, labelled, layout_of, library_of, row_axes
 from fastpca._runtime.checks import check_choice, check_integer, check_positive
 from fastpca._runtime.errors import BadValueError, check_finite
+from fastpca._sources import names_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -45,6 +47,17 @@ def _choose_signs(components: np.ndarray, signs: Any) -> None:
         native.face_targets(components, axis, np.broadcast_to(side, (len(components), d)), None)
 
 
+def _labelled(X: Any, plain: PCAResult, newest_rows: slice) -> PCAResult:
+    library, (windows,) = library_of(X), row_axes(X, 1, newest_rows)
+    columns, components = column_axis(layout_of(X), names_of(X)), component_axis(plain.components.shape[1])
+    axes = [columns], [components, columns], [components], [components]
+    result = PCAResult(*(labelled(library, part, [windows, *rest]) for part, rest in zip(plain, axes, strict=True)))
+    result.scale = labelled(library, plain.scale.copy(), [windows, columns])
+    result.n_samples = labelled(library, plain.n_samples, [windows])
+    result.scores = labelled(library, plain.scores, [windows, components])
+    return result
+
+
 def rolling_pca(
     X: ArrayLike,
     n_components: int | None = None,
@@ -60,6 +73,7 @@ def rolling_pca(
     center: bool = True,
     ddof: float = 1,
     invalid: Literal["raise", "nan"] = "raise",
+    output_type: Literal["numpy", "input"] = "numpy",
 ) -> PCAResult:
     """The PCA of a moving window over the rows of `X (n, d)`; the other options and the result are as for `batch_pca`.
 
@@ -74,6 +88,8 @@ def rolling_pca(
     `missing="pairwise"` takes each covariance over the rows that have both columns, as pandas does. A column with
     fewer than `min_periods` cells in a window is left out of it: its mean is NaN and its components are 0. With
     `invalid="nan"`, a window of fixed length that holds a bad row is NaN, and one that grows leaves the row out.
+
+    With `output_type="input"`, the results are in the kind of `X`, and each window has the label of its newest row.
     """
     if window is not None and halflife is not None:
         raise ValueError("give window or halflife, not both")
@@ -96,6 +112,7 @@ def rolling_pca(
     else:
         signs = np.atleast_2d(vectors_like_rows(signs, "signs", X, d))
 
+    wants_labels = follows_input(output_type)
     pairwise = pairwise and _has_gaps(table)
 
     def explain(_item: int) -> None:
@@ -113,4 +130,5 @@ def rolling_pca(
     if pairwise:
         _leave_out_gaps(parts)
     _choose_signs(parts[1], signs)
-    return new_result(parts, length)
+    result = new_result(parts)
+    return _labelled(X, result, slice(max(length, 1) - 1, None, step)) if wants_labels else result

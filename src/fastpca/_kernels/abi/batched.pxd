@@ -56,6 +56,7 @@ cdef struct StackJob:
     Results results
     Py_ssize_t failed  # set to the item at fault
     bint overflowed  # set if a result was too large to store
+    bint left_items  # set if some may be left marked, for fits of their own
 
 cdef struct SignJob:
     char* axes  # items x count x d
@@ -77,9 +78,9 @@ cdef inline void set_defaults(StackJob* job) noexcept nogil:
     job.part, job.usual_rows, job.largest_item, job.count = 0, job.stack.item.rows, INFINITY, job.stack.item.cols
     job.standardize, job.center, job.ddof, job.method, job.triangle = False, True, 1, AUTO, BOTH
     job.weights.item.data = job.neighbors.indices.data = job.neighbors.offsets.data = NULL
-    job.window.pairwise = False
+    job.window.pairwise, job.window.states = False, NULL
     job.results = Results(is_narrow_float(job.stack.item.kind), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)
-    job.failed, job.overflowed = 0, False
+    job.failed, job.overflowed, job.left_items = 0, False, False
 
 
 cdef inline double result_eps(const Results* results) noexcept nogil:

@@ -146,7 +146,7 @@ cdef inline Py_ssize_t _gather_group(
 
 
 cdef inline void _lane_products(
-    int width, const vec* left, const vec* right, Py_ssize_t d, Py_ssize_t height, vec inverse, vec* out,
+    int width, const vec* left, const vec* right, Py_ssize_t d, Py_ssize_t height, vec gain, vec* out,
     Prefetcher* prefetcher,
 ) noexcept nogil:
     cdef vec sums[3]
@@ -165,7 +165,7 @@ cdef inline void _lane_products(
         for j in range(width):
             totals[j] = totals[j] + sums[j]
     for j in range(width):
-        out[j * GROUPS] = totals[j] * inverse
+        out[j * GROUPS] = totals[j] * gain
 
 
 cdef inline Prefetcher _look_at_group(const StackJob* job, Py_ssize_t first, Py_ssize_t rounds) noexcept nogil:
@@ -192,9 +192,12 @@ cdef inline mask column_falls_back(const StackJob* job, vec deviation, vec mean)
 
 
 cdef inline void apply_options(
-    Py_ssize_t d, const StackJob* job, int g, vec weight, vec rows, LaneMoments* work, Batch* batch
+    Py_ssize_t d, const StackJob* job, int g, vec weight, vec inverse, vec rows, LaneMoments* work, Batch* batch
 ) noexcept nogil:
-    """From a group's means and covariances to the matrices that the job asks for, and their rounding."""
+    """From a group's means and covariances to the matrices that the job asks for, and their rounding.
+
+    `inverse` is 1 over the divisor of the covariances.
+    """
     cdef vec* matrix = batch.matrix + g
     cdef vec* means = work.means + g
     cdef vec* gains = batch.values
@@ -203,7 +206,7 @@ cdef inline void apply_options(
     work.weights[g], work.rounding.rows[g] = weight, rows + splat(not job.center)
     if not job.center:
         for c in range(d):
-            mean = means[c * GROUPS] * (weight / (weight - splat(job.ddof)))
+            mean = means[c * GROUPS] * (weight * inverse)
             for j in range(c, d):
                 matrix[(c * d + j) * GROUPS] = matrix[(c * d + j) * GROUPS] + mean * means[j * GROUPS]
             means[c * GROUPS] = splat(0)
@@ -249,12 +252,13 @@ cdef inline mask _center_column(
     vec* mean,
 ) noexcept nogil:
     """Take the mean off the cells, weigh them, and add it to `mean`. Returns the lanes that fall back."""
-    cdef vec entry, offset = splat(0), deviation = splat(0), position = splat(0), inverse = splat(1) / weight
+    cdef vec entry, other = splat(0), offset = splat(0), deviation = splat(0), inverse = splat(1) / weight
+    cdef vec position = splat(0)
     cdef Py_ssize_t r
     for r in range(height):
-        entry = cells[r * d]
-        offset = offset + (masked(greater(roots[r], splat(0)), entry * roots[r] * roots[r]) if weighted else entry)
-    offset = offset * inverse
+        entry = masked(greater(roots[r], splat(0)), cells[r * d] * roots[r] * roots[r]) if weighted else cells[r * d]
+        offset, other = other, offset + entry  # two chains of sums overlap
+    offset = (offset + other) * inverse
     for r in range(height):
         entry = cells[r * d] - offset
         if weighted:
@@ -267,37 +271,46 @@ cdef inline mask _center_column(
     return column_falls_back(job, deviation, mean[0]) | greater(magnitude(offset), deviation * splat(FIRST_ROW_REACH))
 
 
-cdef inline void _group_moments(
-    Py_ssize_t d, const StackJob* job, Span items, int g, LaneMoments* work, Batch* batch
+cdef inline mask sum_group(
+    Py_ssize_t d, const StackJob* job, int g, Py_ssize_t height, bint weighted, vec weight, vec gain, LaneMoments* work,
+    Batch* batch, Prefetcher* prefetcher,
 ) noexcept nogil:
-    cdef double counts[LANES]
-    cdef Py_ssize_t c, j, height = _gather_group(d, job, items, g, work, counts)
-    cdef bint weighted = job.weights.item.data != NULL
-    cdef vec weight = _read_roots(job, items, g, height, counts, work) if weighted else load(counts)
-    cdef vec divided = splat(1) / (weight - splat(job.ddof))
-    cdef mask falls_back = weight_falls_back(job, weight)
+    """From a group's rows to their means, and their scatters times `gain`. Returns the lanes that fall back."""
+    cdef mask falls_back = first_lanes(0)
     cdef vec* rows = work.rows
     cdef vec* means = work.means + g
+    cdef vec* out
+    cdef Py_ssize_t c, j
     for c in range(d):
         if weighted:
             falls_back |= _center_column(True, job, rows + c, d, height, work.roots, weight, means + c * GROUPS)
         else:
             falls_back |= _center_column(False, job, rows + c, d, height, NULL, weight, means + c * GROUPS)
-    batch.fallback[g] = flag(falls_back)
-
-    cdef vec* out
-    cdef Py_ssize_t rounds = (d * (d + 3) // 6 + 1) * (height // LANE_RUN + 1)
-    cdef Prefetcher prefetcher = _look_at_group(job, items.start + (g + 1) * LANES, rounds)
     for c in range(d):
         out = batch.matrix + c * d * GROUPS + g
         for j in range(c, d, 3):
             if d - j >= 3:
-                _lane_products(3, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
+                _lane_products(3, rows + c, rows + j, d, height, gain, out + j * GROUPS, prefetcher)
             elif d - j == 2:
-                _lane_products(2, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
+                _lane_products(2, rows + c, rows + j, d, height, gain, out + j * GROUPS, prefetcher)
             else:
-                _lane_products(1, rows + c, rows + j, d, height, divided, out + j * GROUPS, &prefetcher)
-    apply_options(d, job, g, weight, load(counts), work, batch)
+                _lane_products(1, rows + c, rows + j, d, height, gain, out + j * GROUPS, prefetcher)
+    return falls_back
+
+
+cdef inline void _group_moments(
+    Py_ssize_t d, const StackJob* job, Span items, int g, LaneMoments* work, Batch* batch
+) noexcept nogil:
+    cdef double counts[LANES]
+    cdef Py_ssize_t height = _gather_group(d, job, items, g, work, counts)
+    cdef bint weighted = job.weights.item.data != NULL
+    cdef vec weight = _read_roots(job, items, g, height, counts, work) if weighted else load(counts)
+    cdef vec inverse = splat(1) / (weight - splat(job.ddof))
+    cdef Py_ssize_t rounds = (d * (d + 3) // 6 + 1) * (height // LANE_RUN + 1)
+    cdef Prefetcher prefetcher = _look_at_group(job, items.start + (g + 1) * LANES, rounds)
+    cdef mask falls_back = sum_group(d, job, g, height, weighted, weight, inverse, work, batch, &prefetcher)
+    batch.fallback[g] = flag(falls_back | weight_falls_back(job, weight))
+    apply_options(d, job, g, weight, inverse, load(counts), work, batch)
 
 
 cdef inline bint tables_use_lanes(const StackJob* job) noexcept nogil:
@@ -314,7 +327,9 @@ cdef void batch_moments(const StackJob* job, Span items, LaneMoments* work, Batc
     for g in range(batch.groups, GROUPS):
         batch.fallback[g] = splat(0)
     for g in range(batch.groups):
-        if batch.order == 3:
+        if batch.order == 1:
+            _group_moments(1, job, items, g, work, batch)
+        elif batch.order == 3:
             _group_moments(3, job, items, g, work, batch)
         else:
             _group_moments(batch.order, job, items, g, work, batch)

@@ -5,18 +5,13 @@
 # sqrt(group) windows, and again, a run at a time, when they are needed. A row thus costs a few merges whatever
 # the window, and one that has left the window leaves no trace. A weight of NaN marks moments with a bad row.
 #
-# Windows that their scatter cannot resolve are marked. The same steps then run again over those, in triangular form.
+# Each pass marks the windows that it cannot solve, and the next runs over those. Narrow tables begin with a pass across
+# the lanes (lane_windows.pxi). Then comes one window at a time, and last the same in triangular form.
 
 cdef enum:
     STATE_HEADER = LANES * ((3 + LANES - 1) // LANES)  # in doubles; whole vectors keep pairwise moments aligned
     EXPONENTIAL_ROWS = 256  # weighted together before they are merged
     REMEMBERED_HALFLIVES = 300  # Older rows cannot matter, even beside values 1e25 times as large.
-
-# What a growing window carries from one item to the next. Its moments follow at STATE_HEADER.
-cdef struct State:
-    double rows  # that were read
-    double aged  # the sum of their weights times their squared decay
-    double weight  # without any decay
 
 cdef struct Roller:
     StackJob* job
@@ -25,6 +20,7 @@ cdef struct Roller:
     Py_ssize_t size  # of the place for one set of moments
     double* cells  # a padded row, for pairwise moments
     Queue queue
+    LaneWindows* lanes  # NULL unless this pass is across the lanes
     double* compensations  # for two chains of merges at once
     State* state  # A copy of the job's, which must not change if the kernel has to start again.
     int status  # of the first failure; later steps do nothing
@@ -110,6 +106,10 @@ cdef int _enqueue_pairwise(Roller* roller, Py_ssize_t item, MomentsView moments)
     return status
 
 
+cdef inline Span _batch_of(const StackJob* job, Py_ssize_t index) noexcept nogil:
+    return span(job.items.start + index * BATCH, min(job.items.count - index * BATCH, <Py_ssize_t>BATCH))
+
+
 cdef void _write_item(
     Roller* roller, Py_ssize_t item, MomentsView moments, Py_ssize_t rows, double periods, double divisor
 ) noexcept nogil:
@@ -117,6 +117,9 @@ cdef void _write_item(
     cdef StackJob* job = roller.job
     cdef double merges = min(rows, <Py_ssize_t>PLAIN_MERGES)  # Longer chains are compensated.
     if roller.status != OK:
+        return
+    if roller.lanes != NULL:
+        solve_lane_windows(roller.lanes, _batch_of(roller.lanes.job, item), Core(&moments, NULL, NULL))
         return
     if moments.triangle != NULL:
         if is_marked(job, item):
@@ -197,6 +200,25 @@ cdef void _roll_windows(Roller* roller) noexcept nogil:
         items = next_block(job.items, items)
 
 
+cdef void _roll_cores(Roller* roller) noexcept nogil:
+    """The cores of batches of windows are windows themselves, BATCH rows shorter and BATCH rows apart."""
+    cdef StackJob* job = roller.job
+    cdef StackJob cores = job[0]
+    cdef Py_ssize_t index
+    cores.items, cores.window.step = span(0, ceil_div(job.items.count, BATCH)), BATCH
+    cores.window.length -= BATCH
+    if cores.window.length > 0:
+        cores.stack.item.data += (job.items.start + BATCH - 1) * job.stack.item.row_stride
+        cores.stack.item.rows -= job.items.start + BATCH - 1
+        roller.job = &cores
+        _roll_windows(roller)
+        roller.job = job
+        return
+    roller.fresh.weight[0] = 0
+    for index in range(cores.items.count):
+        solve_lane_windows(roller.lanes, _batch_of(job, index), Core(&roller.fresh, NULL, NULL))
+
+
 cdef void _grow(Roller* roller, State* state, double* compensation, Span rows, const double* decays) noexcept nogil:
     """Age the state by these rows and add them. A bad row ages it too, and is left out. `decays` goes by age."""
     cdef MomentsView moments = _stored(roller, <double*>state + STATE_HEADER, 0)
@@ -227,10 +249,20 @@ cdef void _grow(Roller* roller, State* state, double* compensation, Span rows, c
     _merge_into(roller, moments, roller.fresh, compensation, decay, loss)
 
 
+cdef void _grow_to(
+    Roller* roller, State* state, double* compensation, Py_ssize_t rows, const double* decays
+) noexcept nogil:
+    cdef Py_ssize_t count
+    while state.rows < rows:
+        count = min(rows - <Py_ssize_t>state.rows, <Py_ssize_t>EXPONENTIAL_ROWS)
+        _grow(roller, state, compensation, span(<Py_ssize_t>state.rows, count), decays)
+        state.rows += count
+
+
 cdef void _roll_growing(Roller* roller) noexcept nogil:
-    """Exponential and expanding windows. A run over the marked items makes its own state, from the rows that matter."""
+    """Exponential and expanding windows. The triangular pass makes its own state, from the rows that matter."""
     cdef StackJob* job = roller.job
-    cdef Py_ssize_t age, item, count
+    cdef Py_ssize_t age, item
     cdef bint over_marks = roller.fresh.triangle != NULL
     cdef State* state = <State*>take_doubles(roller.arena, STATE_HEADER + roller.size) if over_marks else roller.state
     if exhausted(roller.arena):
@@ -242,6 +274,12 @@ cdef void _roll_growing(Roller* roller) noexcept nogil:
     cdef double decays[EXPONENTIAL_ROWS + 1]
     for age in range(EXPONENTIAL_ROWS + 1):
         decays[age] = max(exp2(-age / job.window.halflife), 1e-300)  # never zero, which would hide a bad row
+    if roller.lanes != NULL:
+        for item in range(ceil_div(job.items.count, BATCH)):
+            _grow_to(roller, state, compensation, _batch_of(job, item).start, decays)
+            if roller.status == OK:
+                solve_lane_windows(roller.lanes, _batch_of(job, item), Core(&moments, state, &decays[0]))
+        return
     if over_marks:
         item = _marked_span(job, job.items).start
         state.rows = max(rint(item * job.window.step - REMEMBERED_HALFLIVES * job.window.halflife - 1), 0.0)
@@ -249,10 +287,7 @@ cdef void _roll_growing(Roller* roller) noexcept nogil:
     for item in range(job.items.start, job.items.start + job.items.count):
         if over_marks and not is_marked(job, item):
             continue
-        while state.rows <= item * job.window.step:
-            count = min(item * job.window.step + 1 - <Py_ssize_t>state.rows, <Py_ssize_t>EXPONENTIAL_ROWS)
-            _grow(roller, state, compensation, span(<Py_ssize_t>state.rows, count), decays)
-            state.rows += count
+        _grow_to(roller, state, compensation, item * job.window.step + 1, decays)
         if job.window.halflife == INFINITY:
             divisor = item_divisor(job, moments.weight[0])
         else:
@@ -273,29 +308,48 @@ cdef void _roll(Roller* roller, bint triangular) noexcept nogil:
     cdef size_t used = roller.arena.used
     roller.fresh = take_moments(roller.arena, roller.job.stack.item.cols, triangular)
     roller.compensations = take_doubles(roller.arena, 2 * compensation_size(&roller.fresh))
-    if roller.job.window.length:
-        _roll_windows(roller)
-    else:
+    if exhausted(roller.arena):
+        roller.status = NEEDS_WORKSPACE
+    elif not roller.job.window.length:
         _roll_growing(roller)
+    elif roller.lanes != NULL:
+        _roll_cores(roller)
+    else:
+        _roll_windows(roller)
     if roller.status == OK:
         roller.arena.used = used
 
 
 cdef int rolling(StackJob* job, Arena* arena) noexcept nogil:
     cdef Roller roller
-    cdef Py_ssize_t size = state_size(job) * sizeof(double)
-    cdef double* saved = job.window.states + job.part * state_size(job)
+    cdef LaneWindows lanes
+    cdef StackJob rest = job[0]
+    cdef Py_ssize_t size = 0 if job.window.length else state_size(job) * sizeof(double)
+    cdef char* saved = <char*>job.window.states + job.part * size
+    roller.job, roller.arena, roller.status = &rest, arena, OK
     roller.state, roller.size = <State*>take(arena, size), _moments_room(job)
     roller.cells = take_reals(arena, job.stack.item.cols)
-    roller.job, roller.arena, roller.status = job, arena, OK
+    cdef size_t used = arena.used
+    if windows_use_lanes(job):
+        roller.lanes = &lanes
+        take_lane_windows(&lanes, arena, job)
+        if exhausted(arena):
+            return NEEDS_WORKSPACE
+        memcpy(roller.state, saved, size)
+        _roll(&roller, False)
+        if roller.status != OK or not lanes.has_marks:
+            return roller.status
+        rest.items, arena.used = _marked_span(job, job.items), used
+
+    roller.lanes = NULL
     take_queue(&roller.queue, arena, job, job.across_lanes)
     if exhausted(arena):
         return NEEDS_WORKSPACE
-    if not job.window.length:
-        memcpy(roller.state, saved, size)
+    memcpy(roller.state, saved, size)
     _roll(&roller, False)
     if roller.status == OK and roller.queue.has_marks:
         _roll(&roller, True)
-    if roller.status == OK and not job.window.length:
+    if roller.status == OK:
         memcpy(saved, roller.state, size)
+    job.failed, job.overflowed = rest.failed, rest.overflowed
     return roller.status

@@ -82,7 +82,7 @@ cdef void _search_group(const StackJob* job, const Point* queries, Span group, S
         for j in range(c, d):
             batch.matrix[(c * d + j) * GROUPS + g] = moments.scatter[c][j] * inverse
     work.members[g], batch.fallback[g] = moments.members, flag(falls_back)
-    apply_options(d, job, g, moments.weight, moments.members, &work.lanes.moments, batch)
+    apply_options(d, job, g, moments.weight, inverse, moments.members, &work.lanes.moments, batch)
 
 
 cdef inline void _prefetch_rows(

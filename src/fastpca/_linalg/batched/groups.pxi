@@ -1,20 +1,21 @@
 # Sorting the rows of a table into groups by their labels, in time linear in the rows.
 
+from libc.math cimport log2
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
 
 
 cdef inline uint64_t _hash_bytes(const char* label, Py_ssize_t size) noexcept nogil:
+    """Multiplying by the golden ratio spreads consecutive integers evenly over the top bits (Knuth)."""
     cdef uint64_t word, mixed = 0
     cdef Py_ssize_t i
     for i in range(size // 8):
         memcpy(&word, label + 8 * i, 8)
-        mixed = (mixed ^ word ^ (word >> 32)) * 0x9E3779B97F4A7C15ULL
-        mixed ^= mixed >> 32
+        mixed = ((mixed >> 29) ^ mixed ^ word ^ (word >> 32)) * 0x9E3779B97F4A7C15ULL
+    word = 0
     for i in range(size // 8 * 8, size):
-        mixed = (mixed ^ <unsigned char>label[i]) * 0x9E3779B97F4A7C15ULL
-        mixed ^= mixed >> 32
-    return mixed
+        word |= <uint64_t><unsigned char>label[i] << 8 * (i % 8)
+    return (mixed ^ word) * 0x9E3779B97F4A7C15ULL if size % 8 else mixed
 
 
 cdef inline Py_ssize_t _number_labels(
@@ -22,10 +23,11 @@ cdef inline Py_ssize_t _number_labels(
 ) noexcept nogil:
     """Open addressing; a slot holds a code plus 1. Returns the number of codes, or -1 once the slots are too full."""
     cdef Py_ssize_t row, slot, count = 0, last = slots.shape[0] - 1
+    cdef int shift = 64 - <int>log2(last + 1)
     cdef const char* label
     for row in range(codes.shape[0]):
         label = labels + row * size
-        slot = _hash_bytes(label, size) & last
+        slot = _hash_bytes(label, size) >> shift
         while slots[slot] and memcmp(seen + (slots[slot] - 1) * size, label, size):
             slot = (slot + 1) & last
         if not slots[slot]:

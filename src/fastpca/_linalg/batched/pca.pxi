@@ -11,9 +11,8 @@ from fastpca._runtime.errors import (
 )
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
 
-from fastpca._kernels.abi.base cimport NOT_CONVERGED, OK, TOO_FEW_ROWS, span
+from fastpca._kernels.abi.base cimport NOT_CONVERGED, OK, TOO_FEW_ROWS, kind_size, span
 from fastpca._kernels.abi.batched cimport StackJob, is_marked, suits_gram
 from fastpca._kernels.abi.eigen cimport BOTH
 from fastpca._kernels.abi.moments cimport enough_rows
@@ -21,10 +20,8 @@ from fastpca._linalg.eigen.native cimport eigen_nanoseconds, explain_matrix
 from fastpca._runtime.native cimport column_in, doubles, fill_stack, table_of
 
 cdef enum:
-    # Multiply-adds in an item, from which a fit of its own repays the time it takes to start.
-    LARGE_ITEM = 100_000_000  # by its choice of route and precision
-    LARGE_LONE_ITEM = 4_000_000  # by its threads, when the items are too few to share among them
-    FEW_ITEMS = 4
+    LARGE_ITEM = 20_000_000  # multiply-adds
+    FEW_ITEMS = 4  # too few to share among the threads
 
 
 cdef inline double _moments_nanoseconds(double rows, double d) noexcept:
@@ -74,7 +71,7 @@ cdef list _new_parts(StackJob* job, cnp.ndarray like, int leading, bint sizes_va
     ratios = new_results(like, leading, job.count, -1, single)
     job.results.mean, job.results.axes = cnp.PyArray_BYTES(mean), cnp.PyArray_BYTES(axes)
     job.results.values, job.results.ratios = cnp.PyArray_BYTES(values), cnp.PyArray_BYTES(ratios)
-    scale = weights = None
+    scale, weights = None, job.usual_rows
     if job.standardize:
         scale = new_results(like, leading, d, -1, single)
         job.results.scale = cnp.PyArray_BYTES(scale)
@@ -84,11 +81,21 @@ cdef list _new_parts(StackJob* job, cnp.ndarray like, int leading, bint sizes_va
     return [mean, axes, values, ratios, scale, weights, None, ()]
 
 
+cdef inline double _largest_item(const StackJob* job) noexcept:
+    """Measured: from how many multiply-adds a fit of its own repays the time that it takes to start."""
+    cdef double work = LARGE_ITEM, size = min(kind_size(job.stack.item.kind), 8)
+    if job.neighbors.indices.data != NULL:
+        work *= 10  # one thread would gather its rows
+    elif job.usual_rows >= 8 * job.stack.item.cols:
+        work *= max(size * size / 64, 0.05)  # a fit has quicker products for the narrow types
+    return work / 10 if job.items.count < FEW_ITEMS and work > LARGE_ITEM / 10 else work
+
+
 cdef int _run_items(StackJob* job) except -1:
     """Run the kernel for stacks, groups and listed neighbourhoods."""
     cdef Py_ssize_t rows = job.usual_rows, d = job.stack.item.cols, order = rows if suits_gram(rows, d) else d
     check_matrices_fit(order, 6)
-    job.largest_item = LARGE_LONE_ITEM if job.items.count < FEW_ITEMS else LARGE_ITEM
+    job.largest_item = _largest_item(job)
     cdef double each = _moments_nanoseconds(rows + d - order, order)
     each += eigen_nanoseconds(order, min(job.count, order)) / (3 if d < 8 else 1)
     return run_stack(batched_kernels.pca_stack, job, each)
@@ -104,7 +111,7 @@ cdef list _finish(const StackJob* job, int status, list parts, explain):
         raise_out_of_range()
     if job.overflowed:
         warn_overflow("explained_variance")
-    if job.largest_item < INFINITY:
+    if job.left_items:
         parts[7] = [item for item in range(job.items.count) if is_marked(job, item)]
     return parts
 

@@ -70,7 +70,7 @@ cdef bint fills_lanes(const StackJob* job) noexcept:
 
 cdef struct Outcome:
     int status
-    bint overflowed
+    bint overflowed, left_items
     Py_ssize_t failed
 
 cdef struct StackTasks:
@@ -84,7 +84,7 @@ cdef int _run_part(void* context, Py_ssize_t part, Span items) noexcept nogil:
     cdef StackJob job = tasks.job[0]
     job.part, job.items = part, items
     cdef int status = run(tasks.kernel, &job)
-    tasks.outcomes[part] = Outcome(status, job.overflowed, job.failed)
+    tasks.outcomes[part] = Outcome(status, job.overflowed, job.left_items, job.failed)
     return status
 
 
@@ -98,6 +98,7 @@ cdef int run_parts(Kernel kernel, StackJob* job, Py_ssize_t parts, Py_ssize_t mu
     parallel_for(_run_part, &tasks, job.items, parts, multiple, nanoseconds)
     for part in range(parts):
         job.overflowed |= tasks.outcomes[part].overflowed
+        job.left_items |= tasks.outcomes[part].left_items
         if tasks.outcomes[part].status != OK:
             job.failed = tasks.outcomes[part].failed
             return tasks.outcomes[part].status

@@ -42,7 +42,7 @@ def rolling_pca(
     cdef Py_ssize_t n = cnp.PyArray_DIM(X, 0), d = cnp.PyArray_DIM(X, 1)
     weights, newest = options[1], X[max(window, 1) - 1 :: step]
     _start_pca(&job, X, options, window or d, "min(window, d)")
-    job.items = span(0, len(newest))
+    job.items, job.usual_rows = span(0, len(newest)), window
     parts = _new_parts(&job, newest, 1, pairwise or not window)
     parts[6] = new_results(newest, 1, d, -1, job.results.single)
     job.results.newest, job.window.newest = cnp.PyArray_BYTES(parts[6]), table_of(newest)
