@@ -6,13 +6,16 @@ import os
 import sys
 
 COMMANDS = {
-    "targets": "every target row beside every installed peer (the default)",
+    "real": "real data beside scikit-learn and the fastest peer",
+    "targets": "the main table: every call on friendly data, with its speed target (the default)",
     "sweep": "fresh random cases over every public call, worst ratios first",
     "accuracy": "error of the variances on hard data, against mpmath",
     "costs": "what weights, input types and interfaces cost, each with its bound",
     "growth": "time and peak memory at 1x and 10x the size (Linux)",
     "solvers": 'solver="auto" beside each forced solver over a grid of shapes',
+    "fit_costs": 'refit the constants by which solver="auto" estimates each route\'s time',
 }
+PUBLISHED = ("real", "targets", "sweep", "accuracy")
 
 PEERS_ON_AVX2 = {
     "OPENBLAS_CORETYPE": "Haswell",
@@ -37,13 +40,16 @@ def parse(argv: list[str]) -> argparse.Namespace:
     commands = {name: subparsers.add_parser(name, help=text) for name, text in COMMANDS.items()}
     for command in commands.values():
         command.add_argument("-k", default="", metavar="TEXT", help="only rows whose name contains TEXT")
-        command.add_argument("--write", action="store_true", help="put the table into its page under docs/")
-    for name in ("targets", "sweep", "accuracy"):
+        command.set_defaults(write=False)
+    for name in PUBLISHED:
+        commands[name].add_argument("--write", action="store_true", help="put the table into its page under docs/")
         commands[name].add_argument("--peers", type=names, metavar="A,B", help="only these peers")
-    for name in ("targets", "sweep"):
+    for name in ("real", "targets", "sweep"):
         commands[name].add_argument("-v", "--verbose", action="store_true", help="show every contender")
-    commands["sweep"].add_argument("--seed", type=int, default=0)
-    commands["sweep"].add_argument("--cases", type=int, default=200)
+    for name in ("sweep", "fit_costs"):
+        commands[name].add_argument("--seed", type=int, default=0)
+        commands[name].add_argument("--cases", type=int, default=300)
+    commands["sweep"].add_argument("--realistic", type=float, default=0.5, help="the share of cases on realistic data")
     commands["sweep"].add_argument("--only", type=numbers, metavar="3,17", help="only these case numbers")
 
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help")):

@@ -18,11 +18,11 @@ from . import data, reference
 from .contest import Case
 from .data import Table
 from .hardware import Work
-from .peers import Way, direct_flop, eigh_flop
+from .peers import USUAL, Way, direct_flop, eigh_flop
 from .reference import sample, wide
 
 KRYLOV_PASSES = 10  # about the fewest products with X.T @ X in which an iterative fit converges
-ESTIMATORS = ("sklearn", "intelex PCA")  # the peers that work in a scikit-learn pipeline
+ESTIMATORS = ("sklearn", "intelex PCA", USUAL)  # the peers that work in a scikit-learn pipeline
 
 
 def work(table: Table, written: float, flop: float, items: int = 1) -> Work:
@@ -57,14 +57,14 @@ def correlation(table: Table) -> Case:
     return Case(job("correlation", table), X, {}, Way("", fastpca.correlation), error, least)
 
 
-def fit(table: Table, k: int, *, estimator: bool = False, standardize: bool = False) -> Case:
+def fit(table: Table, k: int, *, estimator: bool = False, standardize: bool = False, share: float = 0) -> Case:
     n, d, density = table.n, table.d, table.density
     PCA = model_class(estimator)
     if standardize:
         PCA = partial(PCA, standardize=True)
     # Reading the axes is timed, so that a lazy model cannot put work off.
     read = attrgetter("explained_variance_", "components_")
-    ours = Way("", lambda X: read(PCA(k).fit(X)), lambda result: result[0])
+    ours = Way("", lambda X: read(PCA(share or k).fit(X)), lambda result: result[0])
     error = partial(reference.variance_error, expected=reference.variances(table, standardize))
     direct = n * d * min(n, d) * density**2 + eigh_flop(min(n, d), k)
     least = work(table, k * d, min(direct, KRYLOV_PASSES * 4 * n * d * density * k))
@@ -158,15 +158,19 @@ def row_scores(table: Table, k: int, method: str) -> Case:
 
 def eigh(d: int, m: int | None = None, dtype: str = "float64", *, k: int | None = None, vectors: bool = True) -> Case:
     """``eigh``, or ``eigvalsh`` without ``vectors``, of one matrix or a stack of m."""
-    A = data.symmetric(m, d, dtype) if m else data.symmetric(1, d, dtype)[0]
+    return eigh_of(data.symmetric(m, d, dtype) if m else data.symmetric(1, d, dtype)[0], k, vectors)
+
+
+def eigh_of(A: np.ndarray, k: int | None, vectors: bool) -> Case:
+    d, expected = A.shape[-1], reference.eigenvalues(A)
     call = fastpca.eigh if vectors else fastpca.eigvalsh
     ours = Way("", partial(call, top=k) if k else call)
     k = k or d
 
     def error(answer: Any) -> float:
-        return reference.eigen_error(A, *answer) if vectors else reference.eigen_error(A, answer)
+        return reference.eigen_error(A, expected, *(answer if vectors else [answer]))
 
-    least = work(Table(d, d, dtype), k + vectors * k * d, eigh_flop(d, k * vectors), m or 1)
+    least = work(Table(d, d, A.dtype.name), k + vectors * k * d, eigh_flop(d, k * vectors), A.size // d**2)
     return Case("eigh" if vectors else "eigvalsh", A, {"k": k}, ours, error, least)
 
 
@@ -219,7 +223,8 @@ def many_fits(call: Callable[..., Any], items: np.ndarray, C: np.ndarray) -> tup
 
 def batch_pca(m: int, table: Table, k: int) -> Case:
     X, items, d = data.stack(m, table), sample(m), table.d
-    ours, error = many_fits(lambda X: fastpca.batch_pca(X, k), items, reference.stacked_covariance(X[items]))
+    C = reference.stacked_covariance(X[items], smaller=True)
+    ours, error = many_fits(lambda X: fastpca.batch_pca(X, k), items, C)
     least = work(table, (k + 1) * d + 2 * k, direct_flop(table.n, d, k), m)
     return Case("batch_pca", X, {"k": k}, ours, error, least)
 
@@ -231,6 +236,63 @@ def local_pca(table: Table, j: int, k: int) -> Case:
     least = work(table, table.n * ((k + 1) * d + 2 * k), table.n * direct_flop(j, d, k))
     least = replace(least, read=least.read + neighbors.nbytes)
     return Case("local_pca", points, {"neighbors": neighbors, "k": k}, ours, error, least)
+
+
+def grouped_pca(table: Table, count: int) -> Case:
+    X, labels, items, d = table.make(), data.groups(table.n, count, 2), sample(count), table.d
+    C = np.array([reference.covariance(X[labels == item]) for item in items])
+    ours, error = many_fits(lambda X: fastpca.batch_pca(X, groups=labels), items, C)
+    least = work(table, count * (d + 3) * d, table.n * d**2 + count * eigh_flop(d, d))
+    return Case("grouped_pca", X, {"k": d, "groups": labels}, ours, error, least)
+
+
+def neighborhoods(table: Table, *, n_neighbors: int | None = None, radius: float | None = None) -> Case:
+    """``local_pca`` of 3-D points with its own search; with a ``radius``, ``shape_features`` too."""
+    points, items = table.make(), sample(table.n)
+    expected = reference.flatness(points, items, n_neighbors, radius)
+
+    def call(points: np.ndarray) -> Any:
+        result = fastpca.local_pca(points, n_neighbors=n_neighbors, radius=radius, invalid="nan")
+        return result.explained_variance, radius and fastpca.shape_features(result)
+
+    def error(flatness: Any) -> float:  # not the worst, since neighbours that tie for the last place may differ
+        return float(np.nanquantile(np.abs(flatness[items] - expected), 0.9))
+
+    ours = Way("", call, lambda result: np.sqrt(result[0][:, -1] / result[0][:, 0]))
+    least = work(table, 18 * table.n, table.n * direct_flop(n_neighbors or 30, 3, 3))
+    return Case("neighborhoods", points, {"n_neighbors": n_neighbors, "radius": radius}, ours, error, least)
+
+
+def pairwise_covariance(table: Table, gaps: float) -> Case:
+    X = data.with_gaps(table.make(), gaps)
+    error = partial(reference.matrix_error, expected=reference.pairwise_covariance(X))
+    ours = Way("", partial(fastpca.covariance, missing="pairwise"))
+    return Case("pairwise_covariance", X, {}, ours, error, work(table, table.d**2, table.n * table.d**2))
+
+
+def em_fit(table: Table, k: int, gaps: float) -> Case:
+    """Its error is measured against the table without gaps, so it is mostly chance, not rounding."""
+    error = partial(reference.variance_error, expected=reference.variances(table))
+    ours = Way("", lambda X: fastpca.PCA(k, missing="em").fit(X).explained_variance_)
+    least = work(table, k * table.d, direct_flop(table.n, table.d, k))
+    return Case("em_fit", data.with_gaps(table.make(), gaps), {"k": k}, ours, error, least)
+
+
+def mean_filled_fit(table: Table, k: int, gap: int) -> Case:
+    """Of integers with fewer rows than columns, in which ``gap`` marks the missing ones."""
+    X = table.make()
+    filled = np.where(X == gap, X.mean(axis=0, where=gap != X), X)
+    error = partial(reference.variance_error, expected=reference.variances(Table.of(filled)))
+    ours = Way("", lambda X: fastpca.PCA(k, missing="mean", missing_values=gap).fit(X).explained_variance_)
+    least = work(replace(table, dtype="float32"), k * table.d, direct_flop(table.d, table.n, k))
+    return Case("mean_filled_fit", X, {"k": k, "gap": gap}, ours, error, replace(least, read=X.nbytes))
+
+
+def pairwise_rolling_pca(table: Table, k: int, window: int, gaps: float) -> Case:
+    X, items = data.with_gaps(table.make(), gaps), sample(table.n - window + 1)[::10]
+    C = np.array([reference.pairwise_covariance(X[i : i + window]) for i in items])
+    ours, error = many_fits(lambda X: fastpca.rolling_pca(X, k, window=window, missing="pairwise"), items, C)
+    return replace(rolling_pca(table, k, window=window), job="pairwise_rolling_pca", data=X, ours=ours, error=error)
 
 
 def rolling_pca(table: Table, k: int, *, window: int | None = None, halflife: float | None = None) -> Case:

@@ -1,36 +1,39 @@
-"""The chart of the ratios."""
+"""The chart of the ratios on real data."""
 
+import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-FASTER, SLOWER, INK = "#2a6fbb", "#c8553d", "#333333"
+SERIES = {"beside scikit-learn": "#9dbfe3", "beside the fastest peer": "#1f5fa8"}
+INK = "#333333"
+THICKNESS = 0.38
 
 
-def draw(bars: list[tuple[str, float, float]], mean: float, machine: str, path: Path) -> None:
-    """One bar for each (name, ratio, target). The axis is logarithmic, so bars grow from 1x."""
-    names, ratios, targets = zip(*bars, strict=True)
-    rows = range(len(bars))
-    figure = Figure(figsize=(9, 1.3 + 0.22 * len(bars)), layout="constrained")
+def draw(bars: dict[str, tuple[float, float]], title: str, machine: str, path: Path) -> None:
+    """A bar for each name and series, where its ratio is known. The axis is logarithmic, so bars grow from 1x."""
+    figure = Figure(figsize=(9, 1.4 + 0.33 * len(bars)), layout="constrained")
     axes = figure.subplots()
-    colors = [FASTER if ratio >= 1 else SLOWER for ratio in ratios]
-    axes.barh(rows, [ratio - 1 for ratio in ratios], left=1, height=0.7, color=colors)
-    axes.plot(targets, rows, "|", color=INK, markersize=9, label="target")
-    for row, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
-        axes.text(1.05 * max(ratio, target), row, f"{ratio:.1f}x", va="center", fontsize=8, color=INK)
+    for series, (label, color) in enumerate(SERIES.items()):
+        places = {row + (series - 0.5) * THICKNESS: pair[series] for row, pair in enumerate(bars.values())}
+        places = {place: ratio for place, ratio in places.items() if math.isfinite(ratio)}
+        axes.barh(list(places), [ratio - 1 for ratio in places.values()], THICKNESS, 1, color=color, label=label)
+        for place, ratio in places.items():
+            axes.text(1.04 * max(ratio, 1), place, f"{ratio:.1f}x", va="center", fontsize=7, color=INK)
 
+    ratios = [ratio for pair in bars.values() for ratio in pair if math.isfinite(ratio)]
     axes.set_xscale("log")
-    ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100]
+    ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200]
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.minorticks_off()
-    axes.set(xlim=(0.9 * min(1, *ratios), 1.4 * max(*ratios, *targets)), ylim=(len(bars) - 0.3, -0.7))
-    axes.set_yticks(rows, names, fontsize=8)
+    axes.set(xlim=(0.9 * min(1, *ratios), 1.4 * max(1, *ratios)), ylim=(len(bars) - 0.4, -0.6))
+    axes.set_yticks(range(len(bars)), list(bars), fontsize=8)
     axes.tick_params(length=0)
     axes.set_axisbelow(True)
     axes.grid(axis="x", color="#e5e5e5")
     axes.axvline(1, color=INK, linewidth=0.8)
     axes.spines[:].set_visible(False)
-    axes.legend(loc="upper right", frameon=False, fontsize=8)
-    axes.set_title(f"Fastest peer's time / fastpca's: geometric mean {mean:.1f}x", loc="left", fontsize=11)
-    axes.set_xlabel(machine, fontsize=8, color=INK)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=8, borderaxespad=0.2)
+    figure.suptitle(title, fontsize=11)
+    axes.set_xlabel(f"Their time / fastpca's. {machine}", fontsize=8, color=INK)
     figure.savefig(path, dpi=130)

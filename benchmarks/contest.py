@@ -10,9 +10,14 @@ from typing import Any
 import numpy as np
 
 from . import hardware, report, timing
-from .peers import Way
+from .peers import USUAL, Way
 
 TOLERANCE = {"float64": 1e-9, "float32": 1e-4}  # of the accuracy promise
+THROUGH_FLOAT32 = ("covariance", "correlation", "fit", "standardized_fit", "fit_transform")  # given short integers
+AS_GIVEN = ("sparse", "mean_filled")  # jobs whose peers take the input as it is
+WARM_START = 0.01  # seconds that a first call on new data may lose, once its library has started up
+
+_started: set[str] = set()  # the contenders that have run
 
 
 @dataclass
@@ -25,7 +30,7 @@ class Case:
     ours: Way
     error: Callable[[Any], float]  # of what a Way reads from its result
     work: hardware.Work
-    peers: tuple[str, ...] | None = None  # set where only contenders whose names start so offer the interface
+    peers: tuple[str, ...] | None = None  # if set, only contenders whose names start so take part
 
 
 @dataclass
@@ -49,6 +54,10 @@ class Outcome:
         return min(self.peers, key=lambda score: score.seconds, default=NOBODY)
 
     @property
+    def usual(self) -> Score:
+        return next((score for score in self.peers if score.name.startswith(USUAL)), NOBODY)
+
+    @property
     def ratio(self) -> float:
         return self.fastest.seconds / self.ours.seconds
 
@@ -66,10 +75,17 @@ def convert(data: Any, dtype: str) -> np.ndarray:
     return array if array.itemsize in array.strides else np.ascontiguousarray(array)
 
 
-def entrants(case: Case, peers: dict[str, ModuleType]) -> Iterator[tuple[str, Way, Callable[[], Any]]]:
+def working_type(case: Case) -> str:
+    """Peers take bytes and 16-bit integers through float32, which is twice as fast as float64."""
+    dtype = getattr(case.data, "dtype", None)
+    short = dtype is not None and dtype.kind in "biu" and dtype.itemsize <= 2
+    return "float32" if short and case.job in THROUGH_FLOAT32 else case.work.dtype
+
+
+def entrants(case: Case, peers: dict[str, ModuleType], dtype: str) -> Iterator[tuple[str, Way, Callable[[], Any]]]:
     """Each peer's ways, bound to the input. A conversion that the peer needs is part of its time."""
-    data, dtype = case.data, case.work.dtype
-    plain = data if case.job.startswith("sparse") else convert(data, dtype)
+    data = case.data
+    plain = data if case.job.startswith(AS_GIVEN) else convert(data, dtype)
     for name, peer in peers.items():
         if not hasattr(peer, case.job):
             continue
@@ -89,42 +105,52 @@ def compete(
     case: Case,
     peers: dict[str, ModuleType],
     *,
-    budget: float = 0.25,
+    budget: float = 0.15,
     rematches: int = 0,
-    pause: Callable[[], None] = timing.pause,
+    always: str | None = None,
     verbose: bool = False,
 ) -> Outcome:
     """Time every contender for about ``budget`` seconds, the likely winners first.
 
-    In each rematch, fastpca and the fastest peer are timed again, so that neither is judged on one noisy moment.
+    A contender that cannot win is skipped, unless it belongs to the peer named by ``always``. In each rematch, fastpca
+    and the fastest peer are timed again, so that neither is judged on one noisy moment.
     """
+    last_library, calls = None, {}
+
+    def seconds_of(name: str, rival: float) -> tuple[float, Any]:
+        nonlocal last_library
+        library, start_up = name.split()[0], WARM_START if name in _started else timing.START_UP
+        if library != last_library:
+            timing.settle()
+        last_library = library
+        _started.add(name)
+        return timing.best_time(calls[name], budget, rival, start_up)
 
     def score(name: str, way: Way, call: Callable[[], Any], rival: float) -> Score:
-        seconds, result = timing.best_time(call, budget, rival)
+        calls[name] = call
+        seconds, result = seconds_of(name, rival)
         error = case.error(way.read(result))
         if verbose:
             print(f"    {name:32}{report.duration(seconds):>9}  error {report.error(error)}", flush=True)
         return Score(name, seconds, error)
 
-    peak = hardware.peak(case.work.dtype)
-    pause()
+    dtype = working_type(case)
+    peak = hardware.peak(dtype)
     outcome = Outcome(score("fastpca", case.ours, partial(case.ours.call, case.data), math.inf), case.work)
-    best, calls = math.inf, {}
-    for library, way, call in sorted(entrants(case, peers), key=lambda entrant: entrant[1].flop):
+    best = math.inf
+    for library, way, call in sorted(entrants(case, peers, dtype), key=lambda entrant: entrant[1].flop):
         name = f"{library} {way.label}".strip()
         if case.peers and not name.startswith(case.peers):
             continue
-        if way.flop / peak > timing.DROP * best + timing.START_UP:
-            continue  # it would be dropped even if it ran at the machine's peak
-        pause()
+        if library != always and way.flop / peak > timing.BEHIND * best + WARM_START:
+            continue  # it would be behind even if it ran at the machine's peak
         try:
-            outcome.peers.append(score(name, way, call, best))
+            outcome.peers.append(score(name, way, call, math.inf if library == always else best))
         except report.FAILURES as problem:
             print(f"    {name} left out: {report.failure(problem)}")
         else:
-            best, calls[name] = outcome.fastest.seconds, call
-    calls["fastpca"] = partial(case.ours.call, case.data)
+            best = outcome.fastest.seconds
     for contender in [outcome.ours, outcome.fastest] * (rematches if outcome.peers else 0):
-        pause()
-        contender.seconds = min(contender.seconds, timing.best_time(calls[contender.name], budget)[0])
+        if contender.seconds < 2 * timing.LONG_RUN:
+            contender.seconds = min(contender.seconds, seconds_of(contender.name, math.inf)[0])
     return outcome

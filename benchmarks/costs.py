@@ -182,6 +182,4 @@ def run(args: Namespace) -> int:
         else:
             cells = ["", "", "", report.duration(check.bound)]
         sheet.add(check.name, report.duration(seconds), *cells, "yes" if value <= check.bound else "no", remark)
-    if args.write and not failed:
-        report.publish("benchmarks.md", "costs", sheet.markdown(), hardware.caption("costs"))
     return failed

@@ -1,6 +1,7 @@
 """Data as users hold it: correlated columns, nonzero means, variances that fall off as a power law."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +17,7 @@ DENSE_MIXING = 256  # above this many columns a random rotation costs more than 
 TOPICS = 256  # groups of rows that share columns, in sparse data
 SPARSE = ("csr", "csc", "coo")
 FRAMES = ("pandas", "polars", "pyarrow")
+_GIVEN = itertools.count(1 << 32)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,15 @@ class Table:
     layout: str = "C"  # "C", "F", "row-strided", "strided", or one of SPARSE or FRAMES
     density: float = 1.0
     seed: int = 0
+    realistic: bool = False  # from the accuracy tests' generator: mixed units, one-hot, dead and repeated columns
+    given: Any = field(default=None, compare=False)  # data from elsewhere, whose first rows stand in for random ones
+
+    @staticmethod
+    def of(X: Any) -> "Table":
+        """The description of an array or a CSR matrix. Its seed only tells it from other data of its shape."""
+        n, d = X.shape
+        layout, density = ("csr", X.nnz / (n * d)) if scipy.sparse.issparse(X) else ("C", 1.0)
+        return Table(n, d, X.dtype.name, layout, density, next(_GIVEN), given=X)
 
     @property
     def result_type(self) -> str:
@@ -42,9 +53,14 @@ class Table:
         words += [self.dtype] if self.dtype != "float64" else []
         words += [self.layout] if self.layout != "C" else []
         words += [f"{100 * self.density:.2g}%"] if self.sparse else []
+        words += ["realistic"] if self.realistic else []
         return " ".join(words)
 
     def make(self) -> Any:
+        if self.given is not None:
+            return self.given if self.sparse else self.given[: self.n]
+        if self.realistic:
+            return arrange(realistic(self.n, self.d, self.dtype, self.seed), self.layout)
         if self.sparse:
             return sparse(self.n, self.d, self.density, self.dtype, self.seed).asformat(self.layout)
         return arrange(dense(self.n, self.d, self.dtype, self.seed), self.layout)
@@ -81,6 +97,13 @@ def dense(n: int, d: int, dtype: str = "float64", seed: int = 0) -> np.ndarray:
     return fill(np.empty((n, d), dtype), seed)
 
 
+@lru_cache(maxsize=1)
+def realistic(n: int, d: int, dtype: str, seed: int) -> np.ndarray:
+    from tests.realistic import table
+
+    return np.asarray(table(seed, (n, d), dtype).X)
+
+
 def arrange(X: np.ndarray, layout: str) -> Any:
     """The same values in another memory layout or container."""
     if layout in ("C", "F"):
@@ -114,7 +137,7 @@ def sparse(n: int, d: int, density: float, dtype: str, seed: int = 0) -> scipy.s
 
 def stack(m: int, table: Table) -> np.ndarray:
     """m tables of one shape, as an (m, n, d) array."""
-    return dense(m * table.n, table.d, table.dtype, table.seed).reshape(m, table.n, table.d)
+    return replace(table, n=m * table.n, layout="C").make().reshape(m, table.n, table.d)
 
 
 def symmetric(m: int, d: int, dtype: str = "float64", seed: int = 0) -> np.ndarray:
@@ -143,6 +166,17 @@ def cloud(table: Table, j: int) -> tuple[np.ndarray, np.ndarray]:
     neighbors = np.abs(np.arange(n)[:, None] + offsets)
     # Reflect at both ends, so that border points keep near neighbours.
     return points.astype(table.dtype), np.abs(n - 1 - np.abs(n - 1 - neighbors)) % n
+
+
+def with_gaps(X: np.ndarray, share: float) -> np.ndarray:
+    return np.where(np.random.default_rng(len(X)).random(X.shape) < share, np.nan, X)
+
+
+def groups(n: int, count: int, least: int) -> np.ndarray:
+    """A label for each row, in no order. Beyond the `least` size, a group's rows are log-normal in number."""
+    rng = np.random.default_rng(n)
+    odds = rng.lognormal(size=count)
+    return rng.permutation(np.repeat(np.arange(count), least + rng.multinomial(n - least * count, odds / odds.sum())))
 
 
 def weights(n: int) -> np.ndarray:

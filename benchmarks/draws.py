@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from . import cases
+from . import cases, reference
 from .contest import Case
 from .data import FRAMES, SPARSE, Table
 from .peers import direct_flop
 
 # Costs are in FLOP of a large matrix product; the cap keeps the fastest peer to some tens of milliseconds.
 CAP = 3e9
+FLOOR = 2e7  # of a realistic case, so that it takes over 100 microseconds and the data decides its time
 ELEMENT = 120  # reading or writing one number
 PYTHON_CALL = 1e6  # one step of a peer's Python loop, or one column of a dataframe
 MAX_ROWS, MAX_COLUMNS = 10_000_000, 5000
@@ -49,6 +50,9 @@ class Dice:
             d = self.size(20, MAX_COLUMNS)
             density = self.size(1, d // 10) / d
             return Table(max(n, 20), d, self.pick(*FLOATS), self.pick("csr", *SPARSE), density, seed)
+        if source == "realistic":
+            layout = self.pick("C", "C", "F", "pandas")
+            return Table(max(n, 3), max(d, 2), self.pick(*FLOATS), layout, seed=seed, realistic=True)
         if source == "frame":
             return Table(n, d, self.pick(*FLOATS), self.pick(*FRAMES), seed=seed)
         return Table(n, d, self.pick(*TYPES), self.pick(*LAYOUTS), seed=seed)
@@ -75,7 +79,7 @@ def covariance(call: str, build: Callable[..., Case], source: str, dice: Dice) -
 def fit(call: str, build: Callable[..., Case], source: str, dice: Dice) -> Draw:
     t = dice.table(source)
     short, long = sorted((t.n, t.d))
-    k = dice.size(1, short)
+    k = dice.pick(short, *[dice.size(1, short)] * 2) if t.realistic else dice.size(1, short)
     cost = reading(t) + 2 * direct_flop(long, short, k) + solving(short)
     return Draw(call, f"{t}, k = {k}", cost, partial(build, t, k))
 
@@ -139,6 +143,28 @@ def stream(call: str, dice: Dice) -> Draw:
     return Draw(call, f"{batches} batches of {t}, k = {k}", cost, build)
 
 
+def realistic_eigh(vectors: bool, dice: Dice) -> Draw:
+    """Of a realistic table's covariance, which is often singular and in mixed units."""
+    t = dice.table("realistic")
+    k = dice.pick(None, None, dice.size(1, t.d))
+    size = f"covariance of {replace(t, layout='C')}" + (f", top = {k}" if k else "")
+    cost = solving(t.d) if reading(t) + t.n * t.d**2 < CAP else math.inf
+
+    def build() -> Case:
+        return cases.eigh_of(reference.covariance(t.make()).astype(t.dtype), k, vectors)
+
+    return Draw("eigh" if vectors else "eigvalsh", size, cost, build)
+
+
+def realistic_parts(call: str, dice: Dice) -> Draw:
+    """A realistic table cut into equal batches, which are streamed or fitted one by one."""
+    m, t = dice.size(2, 1000), replace(dice.table("realistic"), layout="C")
+    k = dice.size(1, min(t.n, t.d))
+    each = reading(t) + (4 * t.n + ELEMENT) * t.d**2 + PYTHON_CALL + solving(t.d)
+    build = partial(cases.stream if call == "partial_fit" else cases.batch_pca, m, t, k)
+    return Draw(call, f"{m} x {t}, k = {k}", m * each, build)
+
+
 # Each kind of case, and how often it comes up.
 KINDS: list[tuple[int, Callable[[Dice], Draw]]] = [
     *(
@@ -177,12 +203,24 @@ KINDS: list[tuple[int, Callable[[Dice], Draw]]] = [
     *((2, partial(stream, call)) for call in ("partial_fit", "Moments")),
 ]
 
+REALISTIC_KINDS: list[tuple[int, Callable[[Dice], Draw]]] = [
+    (8, partial(fit, "PCA.fit", cases.fit, "realistic")),
+    (2, partial(fit, "PCA.fit, standardize", partial(cases.fit, standardize=True), "realistic")),
+    (2, partial(fit, "estimator fit_transform", partial(cases.fit_transform, estimator=True), "realistic")),
+    (1, partial(covariance, "covariance", cases.covariance, "realistic")),
+    (2, partial(realistic_eigh, True)),
+    (1, partial(realistic_eigh, False)),
+    (2, partial(realistic_parts, "partial_fit")),
+    (2, partial(realistic_parts, "batch_pca")),
+]
 
-def draw(seed: int, number: int) -> tuple[Draw, bool]:
+
+def draw(seed: int, number: int, realistic_share: float) -> tuple[Draw, bool]:
     """A case under the cap, and whether it runs on one thread."""
     dice = Dice(seed, number)
-    kind = dice.pick(*(kind for weight, kind in KINDS for _ in range(weight)))
+    kinds, floor = (REALISTIC_KINDS, FLOOR) if dice.rng.random() < realistic_share else (KINDS, 0)
+    kind = dice.pick(*(kind for weight, kind in kinds for _ in range(weight)))
     serial = dice.pick(True, False)
-    while (case := kind(dice)).cost > CAP:
+    while not floor <= (case := kind(dice)).cost <= CAP:
         pass
     return case, serial

@@ -14,7 +14,7 @@ import numpy as np
 
 import fastpca
 
-from . import data, hardware, memory, report, timing
+from . import data, memory, report, timing
 from .data import Table
 
 MB = 1e6
@@ -151,6 +151,4 @@ def run(args: Namespace) -> int:
                 failed = True
     note = "Memory is the peak beyond input and result. 10x multiplies n, or d for the Gram solver."
     print(f"\n{note}")
-    if args.write and not failed:
-        report.publish("benchmarks.md", "growth", sheet.markdown(), f"{note} {hardware.caption('growth')}")
     return failed

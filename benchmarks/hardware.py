@@ -25,7 +25,7 @@ CACHE_BYTES = 1 << 25  # less traffic than this may never reach memory, so bandw
 GEMM_SIZE = 96  # stays in cache, and is short enough for some run to go undisturbed
 PACKAGES = (
     *("fastpca", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex"),
-    *("aoclda", "faiss-cpu", "torch", "pandas"),
+    *("aoclda", "faiss-cpu", "torch", "pandas", "pgeof", "statsmodels"),
 )
 
 

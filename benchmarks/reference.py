@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from scipy.spatial import cKDTree
 
 from .data import Table
 
@@ -38,14 +39,31 @@ def covariance(X: Any, weights: np.ndarray | None = None) -> np.ndarray:
     return scatter / (w.sum() - 1)
 
 
+def pairwise_covariance(X: np.ndarray) -> np.ndarray:
+    import pandas as pd
+
+    return np.asarray(pd.DataFrame(X).cov())
+
+
+def flatness(points: np.ndarray, items: np.ndarray, n_neighbors: int | None, radius: float | None) -> np.ndarray:
+    """The least deviation over the largest, in the neighbourhoods of some points; NaN in one of under three."""
+    tree = cKDTree(points, balanced_tree=False)
+    near = tree.query(points[items], n_neighbors)[1] if n_neighbors else tree.query_ball_point(points[items], radius)
+    values = np.array([spectrum(covariance(points[rows])) if len(rows) > 2 else [np.nan] * 3 for rows in near])
+    return np.sqrt(values[:, -1].clip(min=0) / values[:, 0])
+
+
 def correlation(C: np.ndarray) -> np.ndarray:
     scale = np.sqrt(np.diagonal(C, axis1=-2, axis2=-1))
     with np.errstate(invalid="ignore"):
         return C / (scale[..., :, None] * scale[..., None, :])
 
 
-def stacked_covariance(X: np.ndarray) -> np.ndarray:
+def stacked_covariance(X: np.ndarray, smaller: bool = False) -> np.ndarray:
+    """With `smaller`, the Gram matrices if they are, which have the same nonzero eigenvalues."""
     centred = wide(X) - wide(X).mean(axis=1, keepdims=True)
+    if smaller and X.shape[1] < X.shape[2]:
+        centred = centred.swapaxes(1, 2)
     return centred.swapaxes(1, 2) @ centred / (X.shape[1] - 1)
 
 
@@ -88,16 +106,22 @@ def array_error(answer: Any, expected: np.ndarray) -> float:
     return float(np.abs(wide(answer).reshape(expected.shape) - expected).max() / largest)
 
 
-def eigen_error(A: np.ndarray, values: Any, vectors: Any = None) -> float:
+def eigenvalues(A: np.ndarray) -> np.ndarray:
+    """Of the matrices that `eigen_error` checks."""
+    stack = A.reshape(-1, *A.shape[-2:])
+    return np.linalg.eigvalsh(wide(stack[sample(len(stack))]))
+
+
+def eigen_error(A: np.ndarray, expected: np.ndarray, values: Any, vectors: Any = None) -> float:
     """The worse of eigenvalue error and residual, relative to the largest eigenvalue."""
     d = A.shape[-1]
     items = sample(A.size // d**2)
     A = wide(A.reshape(-1, d, d)[items])
     k = np.shape(values)[-1]
     values = wide(values).reshape(-1, k)[items]
-    expected = np.linalg.eigvalsh(A)
     errors = np.abs(values - expected[:, -k:])
     if vectors is not None:
-        V = wide(np.asarray(vectors).reshape(-1, d, k)[items])
-        errors = np.maximum(errors, np.abs(A @ V - V * values[:, None, :]).max(axis=1))
+        some = sample(k)
+        V = wide(np.asarray(vectors).reshape(-1, d, k)[items][..., some])
+        errors[:, some] = np.maximum(errors[:, some], np.abs(A @ V - V * values[:, None, some]).max(axis=1))
     return float((errors / expected[:, -1:]).max())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -34,7 +35,7 @@ def ratio(value: float) -> str:
 
 
 def error(value: float) -> str:
-    return f"{value:.0e}" if value else "0"
+    return "-" if math.isnan(value) else f"{value:.0e}" if value else "0"
 
 
 def failure(problem: Exception) -> str:
@@ -67,8 +68,9 @@ class Sheet:
         self.rows.append([*row, *[""] * (len(self.widths) - len(row))])
         self.show(self.rows[-1])
 
-    def markdown(self) -> str:
-        return markdown(self.widths, self.rows)
+    def markdown(self, without: Sequence[str] = ()) -> str:
+        shown = [name not in without for name in self.widths]
+        return markdown(compress(self.widths, shown), (list(compress(row, shown)) for row in self.rows))
 
 
 def publish(page: str, marker: str, *paragraphs: str) -> None:

@@ -103,8 +103,4 @@ def run(args: Namespace) -> int:
         f"Cells with fewer than two solvers to compare: {'; '.join(skipped) or 'none'}."
     )
     print(f"\n{summary}")
-    if args.write:
-        every = f"<details><summary>Every cell</summary>\n\n{sheet.markdown()}\n\n</details>"
-        caption = hardware.caption("solvers")
-        report.publish("benchmarks.md", "solvers", f"{summary} The worst:", worst.markdown(), every, caption)
     return 0

@@ -9,6 +9,7 @@ formulation that may be the fastest. What a way's ``read`` must give:
 ``fit``, ``stream``, ``batch_pca`` and their kin           descending variances (the call finds axes too)
 ``transform``, ``inverse_transform``                       the result, the model's axes and its mean
 ``eigh``                                                   the k largest values, ascending, and vectors
+``neighborhoods``                                          each one's least deviation over its largest
 the others                                                 the result
 =========================================================  =============================================
 
@@ -24,7 +25,8 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-NAMES = ("numpy", "intelex", "aoclda", "scipy", "torch", "faiss", "sklearn", "pandas")
+USUAL = "usual"  # the module of default settings
+NAMES = ("numpy", "intelex", "aoclda", "scipy", "torch", "faiss", "sklearn", "pandas", "pgeof", "statsmodels", USUAL)
 
 
 def unchanged(result: Any) -> Any:
@@ -54,8 +56,8 @@ def eigh_flop(d: int, k: int) -> float:
 
 
 def direct_flop(n: int, d: int, k: int) -> float:
-    """A fit through the d x d covariance."""
-    return n * d**2 + eigh_flop(d, k)
+    """A fit through the d x d covariance. No LAPACK solves it at over a third of a matrix product's speed."""
+    return n * d**2 + 3 * eigh_flop(d, k)
 
 
 def few(k: int, shape: tuple[int, ...]) -> bool:

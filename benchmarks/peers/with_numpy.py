@@ -1,7 +1,7 @@
 """NumPy at its fastest, even where that is unsafe: no centred copy, no checks, sums through BLAS."""
 
+import itertools
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -249,8 +249,16 @@ def stacked_reconstruct(Z: ndarray, axes: ndarray, mean: ndarray) -> Ways:
 
 def batch_pca(X: ndarray, k: int) -> Ways:
     average = averager(X)
-    yield Way("matmul + eigh", lambda X: top(raw_scatter(X, average), k), first)
-    if X.shape[1] < X.shape[2]:
+    m, n, d = X.shape
+    yield Way("matmul + eigh", lambda X: top(raw_scatter(X, average), k), first, m * direct_flop(n, d, d))
+    if n < d:
+
+        def gram(X: ndarray) -> Any:
+            X = X - (average @ X)[:, None]
+            values, U = top(X @ X.swapaxes(1, 2), k)
+            return values / (n - 1), (U / np.sqrt(np.abs(values))[:, None]).swapaxes(1, 2) @ X
+
+        yield Way("Gram", gram, first)
 
         def svd(X: ndarray) -> Any:
             return np.linalg.svd(X - (average @ X)[:, None], full_matrices=False)
@@ -287,7 +295,7 @@ def fading_pca(X: ndarray, k: int, halflife: float) -> Ways:
         fade = 0.5 ** (1 / halflife)
         X = np.hstack([X - X[0], np.ones((len(X), 1), X.dtype)])  # the ones carry the sums and the weight
         S = X[:, :, None] * X[:, None]
-        for previous, current in pairwise(S):
+        for previous, current in itertools.pairwise(S):
             current += fade * previous
         total, sums = S[:, -1:, -1:], S[:, -1:, :-1]
         divisor = total - np.cumsum(fade ** (2.0 * np.arange(len(X))), dtype=X.dtype)[:, None, None] / total
@@ -309,3 +317,50 @@ def stream(X: ndarray, k: int) -> Ways:
         return top((S - (sums / n)[:, None] * sums) / (n - 1), k)
 
     yield Way("X.T @ X", call, first)
+
+
+def pairwise(X: ndarray) -> ndarray:
+    seen = ~np.isnan(X)
+    mask, filled = seen.astype(X.dtype), np.where(seen, X, 0)
+    counts, sums = mask.T @ mask, filled.T @ mask
+    return (filled.T @ filled - sums * sums.T / counts) / (counts - 1)
+
+
+def pairwise_covariance(X: ndarray) -> Ways:
+    yield Way("mask products", pairwise)
+
+
+def pairwise_rolling_pca(X: ndarray, k: int, window: int) -> Ways:
+    def call(X: ndarray) -> Any:
+        return top(np.array([pairwise(X[start : start + window]) for start in range(len(X) - window + 1)]), k)
+
+    yield Way("loop + eigh", call, first)
+
+
+def fill_means(X: ndarray, gap: int) -> ndarray:
+    """Integers as float32, with each gap set to its column's mean."""
+    missing, filled = X == gap, X.astype(np.float32)
+    gaps = missing.sum(axis=0, dtype=np.int32).astype(np.float32)
+    np.copyto(filled, (np.ones(len(X), np.float32) @ filled - gap * gaps) / (len(X) - gaps), where=missing)
+    return filled
+
+
+def mean_filled_fit(X: ndarray, k: int, gap: int) -> Ways:
+    yield Way("fill + Gram", lambda X: gram_fit(fill_means(X, gap), k), first)
+
+
+def grouped_pca(X: ndarray, k: int, groups: ndarray) -> Ways:
+    d = X.shape[1]
+
+    def call(X: ndarray) -> Any:
+        order = np.argsort(groups)
+        columns, labels = np.ascontiguousarray(X.take(order, axis=0).T), groups[order]
+        starts = np.flatnonzero(np.diff(labels, prepend=labels[0] - 1))
+        sizes, sums = np.diff(starts, append=len(X)), np.add.reduceat(columns, starts, axis=1)
+        C = np.zeros((d, d, len(starts)), X.dtype)
+        for i in range(d):  # the lower triangle, which is all that eigh reads
+            C[i, : i + 1] = np.add.reduceat(columns[: i + 1] * columns[i], starts, axis=1)
+            C[i, : i + 1] -= sums[: i + 1] * (sums[i] / sizes)
+        return top((C / (sizes - 1)).transpose(2, 0, 1), k)
+
+    yield Way("reduceat + eigh", call, first)

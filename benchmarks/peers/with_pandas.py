@@ -21,6 +21,10 @@ def covariance(X: ndarray) -> Ways:
     yield Way("cov", pd.DataFrame.cov)
 
 
+def pairwise_covariance(X: ndarray) -> Ways:
+    yield Way("cov", pd.DataFrame.cov, flop=SCALAR_COST * X.size * X.shape[1])
+
+
 def correlation(X: ndarray) -> Ways:
     yield Way("corr", pd.DataFrame.corr, flop=SCALAR_COST * X.size * X.shape[1])
 

@@ -1,6 +1,7 @@
 """SciPy: raw BLAS and LAPACK without the checks of ``scipy.linalg``, ARPACK, and sparse products."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from numpy import ndarray
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.spatial import cKDTree
 
 from . import Way, Ways, direct_flop, few, first
-from .with_numpy import averager, basis, normalized, window_covariances
+from .with_numpy import averager, basis, fill_means, normalized, scatter, window_covariances
 
 DENSE_BLOCK = 1 << 22  # elements of a sparse matrix made dense at a time, for BLAS
 
@@ -134,6 +136,13 @@ def eigvalsh(A: ndarray, k: int) -> Ways:
         yield Way("syev", lambda A: syev(A, 0, 0, lwork), lambda result: result[0][-k:])
 
 
+def batch_pca(X: ndarray, k: int) -> Ways:
+    _, n, d = X.shape
+    if 32 < n < d:  # a loop in Python costs little beside items this large
+        *_, solve = solvers(n, k, X.dtype).values()
+        yield Way("loop of Gram", lambda X: [gram_fit(item, solve)[0] for item in X])
+
+
 def rolling_pca(X: ndarray, k: int, window: int) -> Ways:
     if solve := solvers(X.shape[1], k, X.dtype).get("syevr"):
         yield Way(
@@ -157,6 +166,22 @@ def stream(X: ndarray, k: int) -> Ways:
         return solve(syr(-1 / (n * (n - 1)), sums, a=S, overwrite_a=1))
 
     yield Way("syrk", call, first)
+
+
+def mean_filled_fit(X: ndarray, k: int, gap: int) -> Ways:
+    for way in fit(fill_means(X, gap), k):
+        yield replace(way, label=f"fill + {way.label}", call=lambda X, way=way: way.call(fill_means(X, gap)))  # type: ignore[misc]
+
+
+def neighborhoods(points: ndarray, n_neighbors: int | None, radius: float | None) -> Ways:
+    if n_neighbors:
+        average = np.full(n_neighbors, 1 / n_neighbors, points.dtype)
+
+        def call(P: ndarray) -> ndarray:
+            nearest = cKDTree(P, balanced_tree=False).query(P, n_neighbors, workers=-1)[1]
+            return np.linalg.eigh(scatter(P.take(nearest, axis=0), average))[0]
+
+        yield Way("cKDTree + eigh", call, lambda values: np.sqrt(values[:, 0].clip(min=0) / values[:, -1]))
 
 
 def from_products(X: Any, S: ndarray) -> ndarray:

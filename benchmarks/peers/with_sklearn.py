@@ -6,7 +6,7 @@ from typing import Any
 
 import sklearn
 from numpy import ndarray
-from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.decomposition import PCA
 
 from . import Way, Ways, direct_flop, few
 
@@ -65,17 +65,6 @@ def score_samples(X: ndarray, model: Any) -> Ways:
         setattr(twin, name, getattr(model, name))
     twin.mean_ = model.mean_.astype(X.dtype)
     yield Way("", unchecked(twin.score_samples), flop=2 * len(X) * X.shape[1] ** 2)
-
-
-def stream(X: ndarray, k: int) -> Ways:
-    def call(X: ndarray) -> IncrementalPCA:
-        model = IncrementalPCA(k)
-        for batch in X:
-            model.partial_fit(batch)
-        return model
-
-    if k <= X.shape[1]:  # it needs k rows in a batch
-        yield Way("IncrementalPCA", unchecked(call), variances)
 
 
 def sparse_fit(X: Any, k: int) -> Ways:

@@ -110,7 +110,8 @@ def stacked_reconstruct(Z: ndarray, axes: ndarray, mean: ndarray) -> Ways:
 
 
 def batch_pca(X: ndarray, k: int) -> Ways:
-    yield Way("bmm + eigh", lambda X: top(stacked_scatter(X), k), first)
+    m, n, d = X.shape
+    yield Way("bmm + eigh", lambda X: top(stacked_scatter(X), k), first, m * direct_flop(2 * n, d, d))
 
 
 def local_pca(points: ndarray, neighbors: ndarray, k: int) -> Ways:

@@ -111,7 +111,8 @@ class _Search:
             if self._only_noise_is_left(space, values[0], combinations[:1]):
                 return None
             wanted, least = self._wanted(values)
-            count = max(np.count_nonzero(values[:wanted] >= self.verdicts.least_resolved(values[0], squared_mean)), 1)
+            resolved = values[:wanted] >= self.verdicts.least_resolved(values[0], squared_mean)
+            count = max(int(np.count_nonzero(resolved)), 1)
             shortfalls = residuals[:count] / (self.tolerance * values[:count])
             converged = int(np.argmax(np.append(shortfalls, inf) > 1))
             tie = _first_tie(values[:converged], residuals[:converged]) if space.size < space.room else 0
