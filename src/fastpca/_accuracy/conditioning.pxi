@@ -10,7 +10,9 @@ cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport sqrt
 
-from fastpca._kernels.abi.accuracy cimport FEW_VALUES_ULPS, ConditionJob, one_pass_tolerance, scatter_error
+from fastpca._kernels.abi.accuracy cimport (
+    EVEN_COLUMNS, FEW_VALUES_ULPS, ConditionJob, one_pass_tolerance, scatter_error,
+)
 from fastpca._kernels.abi.moments cimport MomentsView
 from fastpca._linalg.moments.native cimport Accumulator
 from fastpca._runtime.native cimport call, doubles
@@ -21,7 +23,6 @@ cdef enum:
     NOISE_SKEW = 4  # Rounding pushes zero eigenvalues up by at most this many times as much as it pushes them down.
     NOISE_GAP = 100  # the ratio of two successive eigenvalues that sets noise apart
     SUMMED_ULPS = 64  # of the largest eigenvalue; the most that a matrix summed in its own precision holds as noise
-    EVEN_COLUMNS = 10_000  # Up to this ratio of variances, a float64 scatter keeps the float32 promise on any data.
 
 
 def unit_diagonal(matrix):

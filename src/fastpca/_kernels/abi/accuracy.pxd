@@ -8,6 +8,7 @@ from fastpca._kernels.abi.moments cimport PRODUCT_ULPS, Units
 
 cdef enum:
     FEW_VALUES_ULPS = 128  # added to a zero variance where equal terms round the same way all through a block
+    EVEN_COLUMNS = 10_000  # Up to this ratio of variances, a float64 scatter is finer than any float32 column.
     SCORE_ULPS = 10  # a float64 score that varies by fewer ulps of its columns is mostly its own rounding
 
 # Eigenpairs of a covariance in solver units, and what is known of their errors.

@@ -26,6 +26,10 @@ cdef inline mask zero_lane_noise(Py_ssize_t d, const LaneSpectrum* lanes, double
     cdef vec possible = smaller(lanes.rows - splat(1), varying)
     cdef mask is_last = greater(splat(lanes.count + 1), possible), unresolved = first_lanes(0), noise
     cdef AxisSums sums
+    cdef vec least_floor = splat(INFINITY)
+    for c in range(d):
+        floor = select(greater(lanes.variances[c * step], splat(0)), lanes.floors[c * step], least_floor)
+        least_floor = smaller(least_floor, floor)
     rival = splat(0)
     if lanes.count < d:
         rival = upper_bound(lanes.values[lanes.count * step], widest, lanes.solver_error)
@@ -35,7 +39,8 @@ cdef inline mask zero_lane_noise(Py_ssize_t d, const LaneSpectrum* lanes, double
             at, entry = c * step, lanes.axes[(i * d + c) * step]
             add_axis_entry(&sums, entry, lanes.variances[at], lanes.floors[at], lanes.levels[at])
         error = sums.width * splat(scatter_error()) + lanes.solver_error
-        noise = ~greater(value + error, input_floor(&sums)) | greater(splat(i + 1), possible)
+        noise = is_surely_noise(value, error, sums.width, input_floor(&sums), least_floor)
+        noise = noise | greater(splat(i + 1), possible)
         if i == lanes.count - 1:
             unresolved = noise & ~is_last  # The verdict depends on axes that were not asked for.
         is_last = is_last & noise

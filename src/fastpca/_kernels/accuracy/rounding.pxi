@@ -65,3 +65,12 @@ cdef inline bint gram_is_resolved(double value, double longest, double solver_er
 cdef inline bint gram_axis_is_skewed(double value, double largest, Py_ssize_t d, double eps) noexcept nogil:
     """Axes from a Gram matrix are off from orthonormal by about an ulp times the range of their variances."""
     return largest * DBL_EPSILON > value * min(<Py_ssize_t>SKEWED_RANGE, 10 * d) * eps
+
+
+cdef inline mask is_surely_noise(vec value, vec error, vec width, vec floor, vec least_floor) noexcept nogil:
+    """Whether the input's rounding explains a variance from a scatter, whatever its error.
+
+    The scatter's own noise along a wide axis can blend it with a real narrow one, which then shows a high floor.
+    """
+    cdef vec own_noise = upper_bound(splat(0), width, splat(0))
+    return ~greater(value + error, floor) & ~greater(own_noise, least_floor * splat(EVEN_COLUMNS))

@@ -90,9 +90,15 @@ cdef Py_ssize_t first_unresolved(const Spectrum* spectrum, Py_ssize_t kept, doub
     if _is_resolved(least, worst.error, _upper_bound(spectrum, least, worst.width), tolerance):
         return kept
 
+    cdef double least_floor = INFINITY
+    for i in range(spectrum.d):
+        if spectrum.units.variance[i] > 0:
+            least_floor = min(least_floor, spectrum.units.floor[i])
     while count >= spectrum.possible and real > 0:
         axis = _measure_axis(spectrum, real - 1, False)
-        if values[real - 1] + axis.error > axis.floor:
+        if not any_lane(is_surely_noise(
+            splat(values[real - 1]), splat(axis.error), splat(axis.width), splat(axis.floor), splat(least_floor)
+        )):
             break
         real -= 1
     real = min(real, kept)

@@ -93,7 +93,7 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
     cdef double* from_b = take_doubles(arena, d)
     cdef QR qr
     if a.triangle != NULL:
-        qr = take_qr(arena, a.triangle, NULL if job.compensation == NULL else job.compensation + 1 + d, d)
+        qr = take_qr(arena, &a, NULL if job.compensation == NULL else job.compensation + 1 + d)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     cdef double weight_a = a.weight[0] * job.decay, weight_b = b.weight[0], weight = weight_a + weight_b

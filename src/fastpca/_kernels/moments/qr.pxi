@@ -19,15 +19,18 @@ cdef struct QR:
     Py_ssize_t d, step
     double* triangle  # d x d
     double* compensation  # what the entries of the triangle are too coarse to hold; or NULL
+    const double* squares  # about the squared length of each column of the triangle
     double* rows  # QR_ROWS of `step`, to be filled by the caller
     Py_ssize_t count  # of those rows
     Py_ssize_t first  # They are zero left of this column.
     Reflector* reflectors
 
 
-cdef inline QR take_qr(Arena* arena, double* triangle, double* compensation, Py_ssize_t d) noexcept nogil:
+cdef inline QR take_qr(Arena* arena, const MomentsView* moments, double* compensation) noexcept nogil:
     cdef QR qr
-    qr.d, qr.step, qr.triangle, qr.count, qr.first = d, round_up(d, LANES), triangle, 0, d
+    cdef Py_ssize_t d = moments.d
+    qr.squares = moments.scatter
+    qr.d, qr.step, qr.triangle, qr.count, qr.first = d, round_up(d, LANES), moments.triangle, 0, d
     qr.compensation = compensation
     qr.rows = take_doubles(arena, QR_ROWS * qr.step + STRIP)
     qr.reflectors = <Reflector*>take(arena, d * sizeof(Reflector))
@@ -80,7 +83,8 @@ cdef void _make_reflector(int height, const QR* qr, Py_ssize_t j) noexcept nogil
         reflector.entries[r] = qr.rows[r * qr.step + j]
     for r in range(QR_ROWS):
         squares += reflector.entries[r] * reflector.entries[r]
-    if squares > 1e-300:
+    # Once a block has filled empty rows of R, only its rounding is left. The rounding of that is dropped.
+    if squares > max(qr.squares[j] * 1e-42, 1e-300):
         length = sqrt(old * old + squares)
         reflector.over_length, reflector.over_sum = 1 / length, 1 / (old + length)
         reflector.growth = squares * reflector.over_sum
@@ -94,8 +98,9 @@ cdef inline void _reflect_block(int height, const QR* qr) noexcept nogil:
         _move_block(0, height // 2, qr, col, block, False)
         _move_block(height // 2, height, qr, col, block, False)
         for j in range(qr.first, col):
-            prefetch(qr.triangle + (j + 8) * qr.d + col)
-            _apply_reflector(height, qr, j, col, first_lanes(LANES), block)
+            if qr.reflectors[j].over_length != 0:
+                prefetch(qr.triangle + (j + 8) * qr.d + col)
+                _apply_reflector(height, qr, j, col, first_lanes(LANES), block)
         for j in range(max(qr.first, col), min(col + LANES, qr.d)):
             _move_block(0, height // 2, qr, col, block, True)
             _move_block(height // 2, height, qr, col, block, True)

@@ -5,7 +5,7 @@ cdef int triangular_moments(ScatterJob* job, Arena* arena) noexcept nogil:
     cdef MomentsView moments = job.moments
     cdef Py_ssize_t r, c, d = moments.d
     cdef double* compensation = take_doubles(arena, d * d) if job.rows.count > 4 * QR_ROWS else NULL
-    cdef QR qr = take_qr(arena, moments.triangle, compensation, d)
+    cdef QR qr = take_qr(arena, &moments, compensation)
     cdef ShiftScale shift_scale = take_shift_scale(arena, d)
     cdef double* roots = take_reals(arena, QR_ROWS)
     job.moments.triangle = NULL
