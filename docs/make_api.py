@@ -21,7 +21,7 @@ results, and other real types float64. Inputs are never changed. The Cython inte
 SECTIONS = {
     "Models": ["PCA", "Moments"],
     "Functions": ["covariance", "correlation", "eigh", "eigvalsh", "project", "reconstruct"],
-    "Many small problems": ["batch_pca", "local_pca", "rolling_pca"],
+    "Many small problems": ["batch_pca", "local_pca", "rolling_pca", "shape_features"],
     "Results and errors": [
         "Summary",
         "Rotation",
@@ -29,6 +29,7 @@ SECTIONS = {
         "Contributions",
         "EighResult",
         "PCAResult",
+        "ShapeFeatures",
         "NotFittedError",
         "BadValueError",
         "TooLargeError",

@@ -114,22 +114,39 @@ def _merge(judge, k, rng):
 
 
 def _stack(judge, k, rng):
-    judge.check_result(batch_pca(np.broadcast_to(judge.X, (rng.choice([1, 6]), *judge.X.shape)), k))
+    stack = np.broadcast_to(judge.X, (rng.choice([1, 6]), *judge.X.shape))
+    judge.check_result(batch_pca(stack, k, sample_weight=judge.weights))
 
 
 def _neighbourhoods(judge, k, rng):
-    judge.check_result(local_pca(judge.X, np.tile(np.arange(len(judge.X)), (rng.choice([1, 6]), 1)), k))
+    neighbors = np.tile(np.arange(len(judge.X)), (rng.choice([1, 6]), 1))
+    judge.check_result(local_pca(judge.X, neighbors, k, sample_weight=judge.weights))
+
+
+def _search(judge, k, rng):
+    everything = {"n_neighbors": len(judge.X)} if rng.random() < 0.5 else {"radius": 1e300}
+    judge.check_result(local_pca(judge.X, None, k, queries=judge.X[-1:], sample_weight=judge.weights, **everything))
 
 
 def _windows(judge, k, rng):
     """The table is the middle window, among others that share most of its rows."""
-    X, extra = judge.X, min(rng.choice([1, 3]), len(judge.X))
-    judge.check_result(rolling_pca(np.vstack([X[-extra:][::-1], X, X[:extra]]), k, window=len(X)), extra)
+    n = len(judge.X)
+    extra = min(rng.choice([1, 3, 9]), n)
+    rows = np.r_[n - extra : n, :n, :extra]
+    weights = None if judge.weights is None else judge.weights[rows]
+    judge.check_result(rolling_pca(judge.X[rows], k, window=n, sample_weight=weights), extra)
+
+
+def _expanding(judge, k, rng):
+    n, d = judge.X.shape
+    step = 1 if n * d < 500 else n - 1
+    judge.check_result(rolling_pca(judge.X, k, step=step, sample_weight=judge.weights), -1)
 
 
 ROUTES = {solver: partial(_fit, solver=solver) for solver in HANDOVERS}
 ROUTES |= {"sparse": partial(_fit, solver="auto", convert=sparse.csr_array), "stream": _stream, "merge": _merge}
-UNWEIGHTED_ROUTES = {"stack": _stack, "neighbourhoods": _neighbourhoods, "windows": _windows}
+ROUTES |= {"stack": _stack, "neighbourhoods": _neighbourhoods, "search": _search}
+ROUTES |= {"windows": _windows, "expanding": _expanding}
 
 
 def faults(seed, shape=None, routes=None):
@@ -138,7 +155,7 @@ def faults(seed, shape=None, routes=None):
     judge, rng = Judge(X, weights), np.random.default_rng([seed, 1])
     k = None if rng.random() < 0.6 else int(rng.integers(1, min(X.shape) + 1))
     found = []
-    for name, route in (ROUTES | (UNWEIGHTED_ROUTES if weights is None else {})).items():
+    for name, route in ROUTES.items():
         # The Gram route is for wide tables, and its matrix would be large.
         if (name == "gram" and len(X) > X.shape[1] + 40) or (routes and name not in routes):
             continue

@@ -1,6 +1,6 @@
 """Principal component analysis that is fast and, with default settings, as accurate as an SVD."""
 
-from fastpca._api.batched import PCAResult, batch_pca, local_pca, rolling_pca
+from fastpca._api.batched import PCAResult, ShapeFeatures, batch_pca, local_pca, rolling_pca, shape_features
 from fastpca._api.config import show_config
 from fastpca._api.functions import correlation, covariance, eigh, eigvalsh, project, reconstruct
 from fastpca._linalg.batched.native import EighResult
@@ -24,6 +24,7 @@ __all__ = [
     "NotFittedError",
     "PCAResult",
     "Rotation",
+    "ShapeFeatures",
     "Summary",
     "TooLargeError",
     "batch_pca",
@@ -37,5 +38,6 @@ __all__ = [
     "reconstruct",
     "rolling_pca",
     "set_num_threads",
+    "shape_features",
     "show_config",
 ]

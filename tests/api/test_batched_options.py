@@ -10,7 +10,7 @@ from scipy import linalg
 from scipy.spatial import KDTree
 
 import oracle
-from fastpca._api.batched import PCAResult, batch_pca, local_pca, rolling_pca
+from fastpca import PCAResult, batch_pca, local_pca, rolling_pca
 
 OPTIONS = [
     {},

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 
 import fastpca
-from fastpca._api.batched import PCAResult, batch_pca, local_pca, shape_features
+from fastpca import PCAResult, batch_pca, local_pca, shape_features
 
 every_dimension = pytest.mark.parametrize("d", [1, 2, 3, 5])
 
