@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from functools import partial
-from math import acosh, inf, log
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from fastpca._linalg import blocks, orthonormal
 from fastpca._linalg.distances import Metric, distances
 from fastpca._linalg.moments.native import Scaling
 from fastpca._linalg.sparse.rows import SparseRows
+from fastpca._solvers import forecast
 from fastpca._solvers.counting import kept_count, most_components, reaching_share
 from fastpca._solvers.lanczos import BLOCK_WIDTH, Lanczos, remove_span
 from fastpca._solvers.native import Settings
@@ -28,6 +29,7 @@ _MOST_PASSES = 20_000
 _FIRST_CHECK = 3  # passes of a run before its Ritz values are looked at
 # A block's width of variances may hide more if they span less than this share of themselves, or this many residuals.
 _TIED, _TIED_RESIDUALS = 1e-6, 50
+_SETTLED = 3  # one Ritz value in this many is near enough to its variance for a forecast
 _CLUSTER = 1e-4  # a restart keeps the Ritz values this close to a wanted one, or they would have to be found again
 _SHORT_COLUMN = 1000  # entries; if columns hold fewer, a basis as long as the rows costs as much as the passes
 _LARGEST_MEAN = 100  # its square, as a multiple of the total variance, for products that centre afterwards
@@ -91,8 +93,8 @@ class _Search:
         if self.share is None:
             return self.most - len(self.values), 0
         if self.budget.components < self.most:
-            settled = merged[: len(self.values) + len(ritz) // 3 + 1]
-            if _extrapolated_share(settled, self.budget.components, self.most) < self.share:
+            settled = merged[: len(self.values) + len(ritz) // _SETTLED + 1]
+            if forecast.share_of(self.budget.components, settled, self.most) < self.share:
                 raise _HandOverError
         return min(len(ritz) + 4 * BLOCK_WIDTH, self.most - len(self.values)), 0
 
@@ -124,7 +126,9 @@ class _Search:
                 unchecked = min((count + BLOCK_WIDTH - space.size) // BLOCK_WIDTH, 4)
                 continue
             shortfall = float(shortfalls.max())
-            remaining = _passes_left(values[count - 1], values[count - 1 + BLOCK_WIDTH], shortfall, self.passes - start)
+            leading, beyond = np.concatenate([self.values, values[:count]]), values[count - 1 + BLOCK_WIDTH]
+            settled, done = leading[: len(self.values) + space.size // _SETTLED], self.passes - start
+            remaining = forecast.passes_left(leading, settled, beyond, min(self.source.shape), shortfall, done)
             if remaining > self.budget.passes or self.passes > 2 * self.budget.passes:
                 raise _HandOverError
             unchecked = int(min(remaining / 4, 4, log(shortfall) / 4))
@@ -237,26 +241,6 @@ def _first_tie(values: np.ndarray, residuals: np.ndarray) -> float:
     tops, bottoms = values[: len(values) - BLOCK_WIDTH + 1], values[BLOCK_WIDTH - 1 :]
     worst = residuals[np.arange(len(tops))[:, None] + np.arange(BLOCK_WIDTH)].max(axis=1)
     return float(tops[tops - bottoms <= np.maximum(_TIED * tops, _TIED_RESIDUALS * worst)].max(initial=0))
-
-
-def _passes_left(last_wanted: float, beyond: float, shortfall: float, done: float) -> float:
-    """By the Chebyshev bound on the gap between two Ritz values that are a block apart."""
-    rate = acosh(max(2 * last_wanted / beyond - 1, 1)) if beyond > 0 else inf
-    # In a smooth spectrum, rate * done is over 1. Ritz values that are much closer lie in an isolated cluster, which
-    # converges as soon as all its members have appeared.
-    return log(shortfall) / rate if rate * done > 0.5 else done
-
-
-def _extrapolated_share(leading: np.ndarray, count: int, most: int) -> float:
-    """That of `count` variances, if those after the `leading` shares follow a power law and sum to the rest."""
-    known = len(leading)
-    if count <= known:
-        return float(leading[:count].sum())
-    powers = np.arange(-0.99, 6, 0.05)  # minus one, so that each row below is the integral of a law
-    tails = known * leading[-1] * (1 - (known / np.array([[count], [most]])) ** powers) / powers
-    rest = 1 - leading.sum()
-    best = np.abs(tails[1] - rest).argmin()
-    return float(1 - rest + rest * tails[0, best] / tails[1, best]) if leading[-1] > 0 else 1.0
 
 
 def solve(source: Source, settings: Settings, scaling: Scaling, budget: Budget) -> Solution | None:
