@@ -43,15 +43,17 @@ def _by_position(sample_weight: Any) -> Any:
     return sample_weight.values if hasattr(sample_weight, "loc") else sample_weight
 
 
-def _table(X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None) -> np.ndarray | Source:
+def _table(
+    X: Any, sample_weight: Any = None, names: tuple[Any, ...] | None = None, gaps: bool = False
+) -> np.ndarray | Source:
     """Only what the model cannot read goes through `check_array`, for scikit-learn's conversions and errors."""
     if type(X) is list and not has_masked_rows(X):
         X = np.asarray(X)
     if is_plain(X):
         return X if X.ndim == 2 and X.size else check_array(X, input_name="X")
     if type(X) is np.ndarray and not (is_foreign_number(X.dtype) or (X.dtype.kind in "VO" and X.ndim == 1)):
-        return check_array(X, input_name="X")
-    return as_source(X, _by_position(sample_weight), names)
+        return check_array(X, input_name="X", ensure_all_finite="allow-nan" if gaps else True)
+    return as_source(X, _by_position(sample_weight), names, gaps=gaps)
 
 
 def _text_names(names: tuple[Any, ...] | None) -> tuple[str, ...] | None:
@@ -80,6 +82,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     noise_variance_ = _result("noise_variance_")
     n_components_ = _result("n_components_")
     n_samples_ = _result("n_samples_")
+    n_iter_ = _result("n_iter_")
     _n_features_out = _result("n_outputs")
 
     # scikit-learn's own PCA takes no weights, so metadata routing passes them only when asked to.
@@ -106,6 +109,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         feature_weight: ArrayLike | None = None,
         clip: float | None = None,
         output_type: str = "numpy",
+        missing: str = "raise",
+        missing_values: float = np.nan,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -122,6 +127,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.feature_weight = feature_weight
         self.clip = clip
         self.output_type = output_type
+        self.missing = missing
+        self.missing_values = missing_values
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
@@ -129,6 +136,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "raise"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -181,7 +189,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.n_features_in_ = table.shape[1]  # last, because it marks the estimator as fitted
 
     def _known_columns(self, X: Any, sample_weight: Any = None) -> np.ndarray | Source:
-        table = _table(X, sample_weight, self._names)
+        table = _table(X, sample_weight, self._names, self.missing != "raise")
         names, me = getattr(table, "names", None), type(self).__name__
         if names is None and _text_names(self._names):
             warnings.warn(f"X does not have valid feature names, but {me} was fitted with feature names", stacklevel=3)
@@ -198,7 +206,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return X if self.output_type == "input" and library_of(X) else table
 
     def _fit(self, X: Any, sample_weight: ArrayLike | None) -> np.ndarray | Source:
-        model, table = self._configure(sklearn_model.PCA()), _table(X, sample_weight)
+        model, table = self._configure(sklearn_model.PCA()), _table(X, sample_weight, None, self.missing != "raise")
         self._model = model.fit(self._for_model(X, table), sample_weight=_by_position(sample_weight))
         self._remember_columns(table)
         return table
@@ -214,6 +222,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self.model_.transform(self._for_model(X, table) if sample_weight is None else X)
 
     def _can_go_on(self) -> bool:
+        if self.missing == "em":
+            raise AttributeError('missing="em" needs several passes over the rows, so it has no partial_fit')
         if self.__sklearn_is_fitted__() and not self._model.can_go_on:
             raise AttributeError("this fit formed no covariance matrix; use partial_fit from the start")
         return True
@@ -223,7 +233,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Add a batch of rows, exactly. It is hidden after a `fit` that formed no covariance matrix."""
         first = not self.__sklearn_is_fitted__()
         model = self._configure(self.__dict__.setdefault("_model", sklearn_model.PCA()) if first else self._model)
-        table = _table(X, sample_weight) if first else self._known_columns(X, sample_weight)
+        table = (
+            _table(X, sample_weight, None, self.missing != "raise") if first else self._known_columns(X, sample_weight)
+        )
         model.partial_fit(self._for_model(X, table), sample_weight=_by_position(sample_weight))
         if first:
             self._remember_columns(table)
@@ -232,6 +244,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         """The scores of a table."""
         return self.model_.transform(self._for_model(X, self._known_columns(X)))
+
+    def impute(self, X: Any) -> np.ndarray:
+        """The table with its gaps filled, as for `fastpca.PCA`."""
+        self._known_columns(X)
+        return self.model_.impute(X)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows, in the original units, that have these scores."""
@@ -242,8 +259,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self.model_.floored_score_samples(self._for_model(X, self._known_columns(X)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean of `score_samples`."""
-        return float(np.average(np.asarray(self.score_samples(X), np.float64), weights=sample_weight))
+        """The mean of `score_samples`, over the rows that have any cell."""
+        scores = np.asarray(self.score_samples(X), np.float64)
+        scored = ~np.isnan(scores)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
+        return float(np.average(scores[scored], weights=weights))
 
     def control_limits(self, X: Any, alpha: float = 0.01, *, method: Any = "jackson-mudholkar") -> ControlLimits:
         """The limits of T2 and Q, as for `fastpca.PCA`."""

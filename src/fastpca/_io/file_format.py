@@ -12,7 +12,17 @@ import numpy as np
 from fastpca._io.archive import Archive, Path, write_archive
 from fastpca._io.column_names import names_from_json, names_to_json
 from fastpca._io.parameters import settings_from_json, settings_to_json
-from fastpca._io.state import FIT_MEMBERS, LABELLED_LIBRARIES, MOMENTS_MEMBERS, FitState, Layout, Member, MomentsState
+from fastpca._io.state import (
+    FIT_MEMBERS,
+    GAPS_MEMBERS,
+    LABELLED_LIBRARIES,
+    MOMENTS_MEMBERS,
+    FitState,
+    GapsState,
+    Layout,
+    Member,
+    MomentsState,
+)
 from fastpca._linalg.moments.native import Accumulator
 from fastpca._solvers.native import SOLVERS, Settings
 
@@ -23,6 +33,7 @@ _MODEL, _MOMENTS = "fastpca.PCA", "fastpca.Moments"
 _PARAMETERS = Member("parameters", "settings")
 _EMPTY_MOMENTS = {name: MOMENTS_MEMBERS[name] for name in ("halflife", "rows")}
 _OTHER_MOMENTS = {name: member for name, member in MOMENTS_MEMBERS.items() if name not in _EMPTY_MOMENTS}
+_GAPS_LAYOUT = {"layout": MOMENTS_MEMBERS["layout"]._replace(key="gaps/layout")}
 _TYPE_CODES = {"float64": "d", "float": "df", "integer": "qlih", "flag": "?"}  # the first is the one written
 
 
@@ -122,7 +133,10 @@ def _read_fit(archive: Archive) -> Fields:
     _require((bounds is None) == (fit["settings"].clip is None), "the bounds do not fit the parameters")
     _require(bounds is None or (bounds[0] <= bounds[1]).all(), "a lower bound is above the upper one")
     _require((fit["weight"] or 0) >= 0 and fit["divisor"] > 0, "the count or the divisor is out of range")
-    _require(fit["solver"] in SOLVERS, f"there is no solver {fit['solver']!r}")
+    _require(fit["solver"] in (*SOLVERS, "em"), f"there is no solver {fit['solver']!r}")
+    if (empty := fit.get("empty_columns")) is not None:
+        unused = fit["settings"].missing != "raise" and not fit["components"][:, empty].any()
+        _require(unused and len(values) <= (~empty).sum(), "the empty columns do not fit the rest of the model")
     return fit
 
 
@@ -195,6 +209,14 @@ def _read_moments(archive: Archive) -> Fields:
     return moments
 
 
+def _read_gaps(archive: Archive) -> Fields:
+    gaps = GapsState(**_read_fields(archive, GAPS_MEMBERS, **{"5": 5}))
+    cells, weights, _, _, deviations = gaps.census
+    sizes = cells, weights, deviations, gaps.cross.diagonal()
+    _require(gaps.rows > 0 and gaps.weight > 0 and cells.any() and np.min(sizes) >= 0, "the sums of gaps are negative")
+    return {"gaps": gaps, "names": gaps.names, **_read_fields(archive, _GAPS_LAYOUT, d=len(cells))}
+
+
 def _write(path: Path, kind: str, arrays: dict[str, Any]) -> None:
     # These two go last, so that an archive whose list of members is cut short cannot pass for a smaller one.
     write_archive(path, arrays | {"version": np.int64(VERSION), "format": kind})
@@ -238,6 +260,8 @@ def save_model(path: Path, settings: Settings, fit: FitState | None, moments: Mo
         arrays |= _fit_arrays(fit)
     if moments.rows:
         arrays |= _moments_arrays(moments)
+    if moments.gaps is not None:
+        arrays |= _arrays(moments.gaps._replace(names=moments.names), GAPS_MEMBERS) | _arrays(moments, _GAPS_LAYOUT)
     _write(path, _MODEL, arrays)
 
 
@@ -250,4 +274,11 @@ def load_model(path: Path) -> tuple[Settings, Fields, Fields]:
         if fit and moments:
             same = moments["rows"] and moments["accumulator"].d == len(fit["mean"]) and moments["names"] == fit["names"]
             _require(same, "the fit and the moments have different columns")
+        if "gaps/rows" in archive.unread:
+            gaps = _read_gaps(archive)
+            columns = {(len(gaps["gaps"].cross), gaps["names"])}
+            columns |= {(len(fit["mean"]), fit["names"])} if fit else set()
+            columns |= {(moments["accumulator"].d, moments["names"])} if moments.get("rows") else set()
+            _require(len(columns) == 1, "the sums of gaps have other columns than the rest")
+            moments |= gaps
     return settings, fit, moments

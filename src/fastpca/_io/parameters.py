@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from fastpca._sources import names_of
 
 
 def _plain(name: str, value: Any) -> Any:
+    if name == "missing_values" and isnan(value):
+        return None  # JSON has no NaN
     if name not in PER_COLUMN or not is_given(value):
         return value
     numbers = given_numbers(value, name).tolist()

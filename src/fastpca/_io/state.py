@@ -49,7 +49,8 @@ class FitState:
     `values`, `total` and `rest` are the kept variances, the sum of all, and the sum of the others. The mean is
     `mean + mean_lo`. A row is limited to `bounds`, centred, and divided by `scale`, which includes any feature
     weights. Each is None if there is no such step, and `weight` is None if the number of rows is not known.
-    `precise_components` are float64 axes, kept beside float32 ones that are too coarse to whiten with.
+    `precise_components` are float64 axes, kept beside float32 ones that are too coarse to whiten with. `empty_columns`
+    had no cells, and have the mean 0. `column_means` fill gaps where `mean` is not the columns' mean.
     """
 
     settings: Annotated[Settings, Member("fit/parameters", "settings")]
@@ -69,7 +70,24 @@ class FitState:
     bounds: Annotated[ndarray | None, Member("fit/bounds", shape="2d", optional=True)] = None
     layout: Annotated[Layout | None, Member("fit/layout", "layout", optional=True)] = None
     precise_components: Annotated[ndarray | None, Member("fit/precise_components", shape="kd", optional=True)] = None
+    empty_columns: Annotated[ndarray | None, Member("fit/empty_columns", "flag", "d", optional=True)] = None
+    column_means: Annotated[ndarray | None, Member("fit/column_means", shape="d", optional=True)] = None
+    passes: Annotated[int | None, Member("fit/passes", "integer", optional=True)] = None
     principal: Any = None  # if other components were assigned, the fit whose principal axes span them
+
+
+class GapsState(NamedTuple):
+    """The batches that had gaps, as `PairSums`. It is replaced, never changed."""
+
+    census: Annotated[ndarray, Member("gaps/columns", shape="5d")]
+    cross: Annotated[ndarray, Member("gaps/products", shape="dd")]
+    sums: Annotated[ndarray, Member("gaps/sums", shape="dd")]
+    pair_weights: Annotated[ndarray, Member("gaps/weights", shape="dd")]
+    rows: Annotated[int, Member("gaps/rows", "integer")]
+    weight: Annotated[float, Member("gaps/count")]
+    single: Annotated[bool, Member("gaps/float32", "flag")]
+    weighted: Annotated[bool, Member("gaps/weighted", "flag")]
+    names: Annotated[Names, Member("gaps/names", "names")]
 
 
 class MomentsState:
@@ -80,6 +98,7 @@ class MomentsState:
     """
 
     accumulator: Accumulator | None = None  # its merges are deferred
+    gaps: GapsState | None = None  # the other fields, but for `names` and `layout`, leave its rows out
     halflife: Annotated[float | None, Member("moments/halflife", none=0)] = None
     rows: Annotated[int, Member("moments/rows", "integer")] = 0
     count: Annotated[float, Member("moments/count")] = 0.0
@@ -91,4 +110,4 @@ class MomentsState:
     layout: Annotated[Layout | None, Member("moments/layout", "layout", optional=True)] = None
 
 
-FIT_MEMBERS, MOMENTS_MEMBERS = members(FitState), members(MomentsState)
+FIT_MEMBERS, GAPS_MEMBERS, MOMENTS_MEMBERS = members(FitState), members(GapsState), members(MomentsState)

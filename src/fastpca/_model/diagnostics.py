@@ -19,11 +19,12 @@ from fastpca._linalg.distances import NEVER, Metric, distances
 from fastpca._linalg.orthonormal import polish
 from fastpca._linalg.products.native import multiply
 from fastpca._model.fitted import Fitted
+from fastpca._model.mapping import rows_as_source
 from fastpca._model.output import like_rows
+from fastpca._runtime.errors import BadValueError
 from fastpca._runtime.native import is_plain, is_single
-from fastpca._sources import Source, as_table_or_source, source_of
+from fastpca._sources import Source
 from fastpca._sources.clipped import ClippedSource
-from fastpca._sources.leading import LeadingAxes
 
 Scorer = Callable[[blocks.Block], np.ndarray]
 
@@ -95,7 +96,7 @@ def _log_density_on_support(
 
 def log_likelihood(fitted: Fitted) -> Scorer:
     """A singular model has a density on its support, and gives -inf off it."""
-    rank, d, noise = fitted.rank, fitted.n_features, fitted.noise
+    rank, d, noise = fitted.rank, fitted.n_seen_features, fitted.noise
     metric = metric_of(fitted, True, noise**-0.5 if noise > 0 else 0)
     dimensions = d if noise > 0 else rank
     log_volume = np.log(fitted.values[:rank]).sum() + dimensions * (2 * fitted.exponent * np.log(2) + np.log(2 * np.pi))
@@ -114,34 +115,39 @@ def _fill(scorer: Scorer, block: blocks.Block, out: np.ndarray) -> None:
     out[:] = scorer(block)
 
 
-def score_like(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
+def score_like(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any, invalid: str = "raise") -> Any:
     """`score_rows`, in the kind that the model's `output_type` asks for."""
-    scores = score_rows(prepare, fitted, X)
+    scores = score_rows(prepare, fitted, X, invalid)
     return like_rows(X, scores) if fitted.settings.output_type == "input" else scores
 
 
-def open_rows(fitted: Fitted, X: Any) -> Source:
-    """A table, an array `(..., d)` or a single row, as the model sees its rows."""
-    table = as_table_or_source(X, None, fitted.names)
-    if isinstance(table, np.ndarray) and table.ndim == 1:
-        table = source_of(X, table[None])
-        table.leading = LeadingAxes((), ())
-    elif isinstance(table, np.ndarray):
-        table = source_of(X, table)
+def open_rows(fitted: Fitted, X: Any, invalid: str = "raise", refused: bool = False) -> Source:
+    """A table, an array `(..., d)` or a single row, as the model sees its rows. `refused` is as for `guarded_rows`."""
+    if invalid == "raise" and fitted.settings.missing == "raise":
+        table = rows_as_source(X, fitted.names)
+    else:
+        from fastpca._model.completion import guarded_rows
+
+        table = guarded_rows(fitted, X, invalid, refused)
     fitted.projection.check_width(table.shape[1])
     return table if fitted.clipper is None else ClippedSource(table, fitted.clipper)
 
 
-def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any) -> Any:
+def score_rows(prepare: Callable[[Fitted], Scorer], fitted: Fitted, X: Any, invalid: str = "raise") -> Any:
     """One number for each row of a table or of an array `(..., d)`, or for a single row."""
     fitted = fitted.principal or fitted
     scorer = fitted.scorers.get(prepare) or fitted.scorers.setdefault(prepare, prepare(fitted))
     if is_plain(X) and X.ndim == 1:
-        return score_rows(prepare, fitted, X[None])[0]
-    if is_plain(X) and X.ndim == 2 and len(X) <= _ROWS_AT_ONCE and fitted.bounds is None:
+        return score_rows(prepare, fitted, X[None], invalid)[0]
+    direct = is_plain(X) and X.ndim == 2 and len(X) <= _ROWS_AT_ONCE and fitted.bounds is None
+    if direct := direct and invalid == "raise" and fitted.reads_plainly:
         fitted.projection.check_width(X.shape[1])
-        return scorer(X).astype(np.float32) if is_single(X) else scorer(X)
-    source = open_rows(fitted, X)
+        try:
+            return scorer(X).astype(np.float32) if is_single(X) else scorer(X)
+        except BadValueError:
+            if fitted.settings.missing == "raise":
+                raise
+    source = open_rows(fitted, X, invalid, direct)
     scores = source.map_rows(partial(_fill, scorer), (), None, 1 if source.fill == 1 else 2 + fitted.n_components)
     return scores if scores.ndim else scores[()]
 
@@ -154,4 +160,6 @@ def covariance(fitted: Fitted) -> np.ndarray:
     matrix[np.diag_indices_from(matrix)] += fitted.noise
     if fitted.scale is not None:
         matrix *= np.outer(fitted.scale, fitted.scale)
+    if fitted.empty_columns is not None:
+        matrix[fitted.empty_columns] = matrix[:, fitted.empty_columns] = np.nan
     return fitted.as_result(np.ldexp(matrix, 2 * fitted.exponent))

@@ -71,6 +71,8 @@ def new_fit(type cls, solution, settings, names):
     cdef bint center = scaling.units.center
     fitted.mean = _copy_or_zeros(moments.mean_hi, moments.d, center)
     fitted.mean_lo = _copy_or_zeros(moments.mean_lo, moments.d, center)
+    if not center and settings.missing == "mean":
+        fitted.column_means = _copy_or_zeros(moments.mean_hi, moments.d, True)
     if scaling.origin is not None:
         fitted.mean[:] = scaling.origin
     if scaling.by_deviation:

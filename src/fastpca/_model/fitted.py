@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class Fitted(FitFields, FitState):
     @cached_property
     def noise(self) -> float:
         """The variance of each direction that was not kept, in the units of `values`."""
-        return self.rest / max(self.n_features - self.n_components, 1)
+        return self.rest / max(self.n_seen_features - self.n_components, 1)
 
     @cached_property
     def noise_variance(self) -> float:
@@ -90,6 +91,23 @@ class Fitted(FitFields, FitState):
     @property
     def n_features(self) -> int:
         return len(self.mean)
+
+    @property
+    def n_seen_features(self) -> int:
+        return self.n_features - (0 if self.empty_columns is None else int(self.empty_columns.sum()))
+
+    @cached_property
+    def shown_mean(self) -> np.ndarray:
+        return self.mean if self.empty_columns is None else np.where(self.empty_columns, np.nan, self.mean)
+
+    @property
+    def n_iter(self) -> int:
+        return self.passes or 1
+
+    @cached_property
+    def reads_plainly(self) -> bool:
+        """Whether rows that hold no NaN or infinity need no completing."""
+        return self.empty_columns is None and isnan(self.settings.missing_values)
 
     @property
     def n_samples(self) -> float | None:

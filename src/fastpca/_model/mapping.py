@@ -10,10 +10,24 @@ import numpy as np
 from fastpca._linalg import blocks
 from fastpca._linalg.products.native import Affine, check_out
 from fastpca._model.row_map import RowMap
-from fastpca._sources import Source
+from fastpca._sources import Source, as_table_or_source, source_of
 from fastpca._sources.dense import ArraySource
+from fastpca._sources.leading import LeadingAxes
+from fastpca._sources.names import Names
 from fastpca._sources.sliced import SlicedSource
 from fastpca._sources.targets import array_for, needs_blocks
+
+
+def rows_as_source(X: Any, names: Names | None, name: str = "X", gaps: bool = False) -> Source:
+    """A table, an array `(..., d)` or a single row."""
+    table = as_table_or_source(X, None, names, name, gaps)
+    if isinstance(table, Source):
+        return table
+    if table.ndim != 1:
+        return source_of(X, table)
+    source = source_of(X, table[None])
+    source.leading = LeadingAxes((), ())
+    return source
 
 
 def apply_map(affine: Affine | RowMap, rows: np.ndarray | Source, out: Any, progress: bool = False) -> Any:

@@ -15,6 +15,8 @@ def add_transform(fitted: Fitted, scope: Any, operator: Any, container: Any) -> 
     from skl2onnx.algebra import onnx_ops
     from skl2onnx.common.data_types import DoubleTensorType
 
+    if fitted.settings.missing != "raise":
+        raise ValueError("the ONNX form of a model cannot complete rows with gaps; convert one fitted without missing=")
     rows, version = operator.inputs[0], container.target_opset
     dtype = np.dtype(np.float64 if isinstance(rows.type, DoubleTensorType) else np.float32)
     rows = onnx_ops.OnnxCast(rows, to=np_dtype_to_tensor_dtype(dtype), op_version=version)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from functools import partial
+from math import isnan
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -21,14 +22,17 @@ from fastpca._model.rotation import Rotation
 from fastpca._model.stream import Stream
 from fastpca._model.summary import Summary
 from fastpca._runtime.checks import check_integer
+from fastpca._runtime.errors import BadValueError
 from fastpca._runtime.native import is_plain
 from fastpca._solvers import covariance, select
 from fastpca._solvers.column_rules import for_columns
 from fastpca._solvers.native import Settings, check_settings, has_column_rules, small_solution, solve_precomputed
-from fastpca._sources import as_source, as_table_or_source, is_stream, names_of
+from fastpca._sources import Source, as_source, as_table_or_source, is_stream, names_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+Invalid = Literal["raise", "nan"]
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -36,6 +40,8 @@ class NotFittedError(ValueError, AttributeError):
 
 
 def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, float) and isnan(value):
+        return default is np.nan
     return value is default or (isinstance(value, str | int | float) and value == default)
 
 
@@ -56,8 +62,72 @@ def _refuse_clip(model: PCA, method: str) -> None:
         raise ValueError(f"clip changes the rows, which {method} does not have; use fit")
 
 
-def _transform(fitted: Fitted, X: Any, out: Any, progress: bool) -> Any:
-    scores = apply_map(fitted.forward, as_table_or_source(X, names=fitted.names), out, progress)
+def _check_takes_batches(settings: Settings) -> None:
+    if settings.missing == "em":
+        raise ValueError('missing="em" needs several passes over the rows; use fit on the whole table, or "mean"')
+    if settings.clip is not None:
+        raise ValueError("gaps are filled before clipping, with means that batches do not yet know; use fit")
+
+
+def _fit_source(source: Source, settings: Settings, may_be_small: bool) -> Stream:
+    if has_column_rules(settings):
+        settings = for_columns(settings, source.names, source.shape[1])
+    if settings.clip is None:
+        small = source.at_once(small_solution, settings) if may_be_small else None
+        solution, bounds = small or select.solve(source, settings), None
+    else:
+        source, remaining, bounds = clip_rows(source, settings)
+        solution = select.solve(source, remaining)
+    fitted = new_fit(Fitted, solution, settings, source.names)
+    if fitted.solver != "covariance" or (bounds is not None and not has_fixed_bounds(settings)):
+        stream = Stream.of({"fitted": fitted})
+    else:
+        stream = stream_after_fit(Stream, fitted, solution[0], source.counted_rows(), source.weighted)
+    if bounds is not None:
+        fitted.bounds = bounds
+    return stream
+
+
+def _fit_with_gaps(source: Source, settings: Settings, was_tried: bool) -> Stream:
+    """Rows that turn out to have none get the ordinary fit. `was_tried` says that the route for small ones was."""
+    if isnan(settings.missing_values) and settings.clip is None:
+        with suppress(BadValueError):
+            return _fit_source(source, settings, not was_tried)
+    from fastpca._model import gaps
+
+    table = gaps.GappedTable(source, settings.missing_values)
+    if table.census.has_gaps:
+        fitted, sums = gaps.fit_table(table, settings, lambda *given: _fit_source(*given, False).fitted)
+        return Stream.of({"fitted": fitted, "gaps": sums, "names": fitted.names})
+    stream = _fit_source(source, settings, True)
+    stream.fitted = gaps.note_means(stream.fitted, table.census.mean_hi)
+    return stream
+
+
+def _solve_moments(stream: Stream, settings: Settings) -> Fitted:
+    remaining = settings
+    if has_column_rules(settings):
+        settings = remaining = for_columns(settings, stream.names, stream.seen().d)
+        if settings.clip is not None:
+            remaining = after_clipping(settings, settings.standardize)
+    solution = covariance.solve_moments(stream.scaling(remaining), remaining, stream.rows, weight=stream.count)
+    fitted = new_fit(Fitted, solution, settings, stream.names)
+    fitted.weight = stream.count
+    if settings.clip is not None:
+        fitted.bounds = fixed_limits(settings)
+    if settings.output_type == "input":
+        fitted.layout = stream.layout
+    return fitted
+
+
+def _transform(fitted: Fitted, X: Any, out: Any, progress: bool, invalid: str = "raise", refused: bool = False) -> Any:
+    if invalid == "raise" and fitted.settings.missing == "raise":
+        rows = as_table_or_source(X, names=fitted.names)
+    else:
+        from fastpca._model.completion import guarded_rows
+
+        rows = guarded_rows(fitted, X, invalid, refused)
+    scores = apply_map(fitted.forward, rows, out, progress)
     if fitted.settings.output_type == "numpy" or out is not None:
         return scores
     if fitted.settings.whiten != "zca":
@@ -87,6 +157,11 @@ class PCA:
     `whiten="zca"` then turns them back into the original columns. With `output_type="input"`, results come as the
     input did: in a frame, a DataArray or a tensor, with its labels.
 
+    A gap is NaN, a masked cell, a null, or a cell equal to `missing_values`. `missing="mean"` gives each gap its
+    column's mean. `missing="em"` fits the probabilistic PCA of greatest likelihood, with `n_components` components if
+    that is a count and otherwise with any covariance. Either model scores a row as that row completed. A row with no
+    cells is left out and scores NaN; a column with none is left out, and has NaN in `mean_`.
+
     Threads may share a model. A call that changes it does so wholly or not at all, even after Ctrl-C. The fitted
     arrays are read-only; copy one to change it.
     """
@@ -98,7 +173,7 @@ class PCA:
     loadings_ = Result[np.ndarray](
         "loadings", "The axes in columns, each times its standard deviation, `(d, k)`.", "dk"
     )
-    mean_ = Result[np.ndarray]("mean", "What is subtracted from each column, in float64; zeros if nothing.", "d")
+    mean_ = Result[np.ndarray]("shown_mean", "What is subtracted from each column, in float64; zeros if nothing.", "d")
     scale_ = Result[np.ndarray]("standard_scale", "What each column is divided by; ones unless standardised.", "d")
     noise_variance_ = Result[float]("noise_variance", "The variance not kept, spread over `d - k` directions.")
     n_components_ = Result[int]("n_components", "The number of components kept, k.")
@@ -106,6 +181,7 @@ class PCA:
     n_features_in_ = Result[int]("n_features", "The number of columns, d.")
     feature_names_in_ = Result[np.ndarray]("feature_names", "The column names, if the data had any.")
     rank_ = Result[int]("rank", "How many of the kept variances are not zero.")
+    n_iter_ = Result[int]("n_iter", 'The passes over the rows that `missing="em"` took; 1 for any other fit.')
     solver_ = Result[str]("solver", "The route that gave the answer.")
 
     def __init__(
@@ -120,6 +196,8 @@ class PCA:
         feature_weight: ArrayLike | None = None,
         clip: float | None = None,
         output_type: Literal["numpy", "input"] = "numpy",
+        missing: Literal["raise", "em", "mean"] = "raise",
+        missing_values: float = np.nan,
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize
@@ -130,6 +208,8 @@ class PCA:
         self.feature_weight = feature_weight
         self.clip = clip
         self.output_type = output_type
+        self.missing = missing
+        self.missing_values = missing_values
         self._stream = Stream()  # all that was learnt; a fit replaces it in one step
 
     def __repr__(self) -> str:
@@ -153,32 +233,28 @@ class PCA:
 
     def _fit(self, X: Any, sample_weight: ArrayLike | None, progress: bool) -> Stream:
         settings = check_settings(self)
-        if sample_weight is None and not progress and (small := small_solution(X, settings)):
-            return stream_after_fit(Stream, new_fit(Fitted, small, settings, None), small[0], len(X), False)
+        plain = settings.missing == "raise"
+        if sample_weight is None and not progress and (plain or isnan(settings.missing_values)):
+            try:
+                if small := small_solution(X, settings):
+                    return stream_after_fit(Stream, new_fit(Fitted, small, settings, None), small[0], len(X), False)
+            except BadValueError:
+                if plain:
+                    raise
         if not is_plain(X) and is_stream(X):
+            if not plain:
+                _check_takes_batches(settings)
             stream = Stream()
             stream.add_batches(X, sample_weight, _one_pass_settings(self), progress)
             stream.fitted = self._solve(stream)
             return stream
-        source = as_source(X, sample_weight)
+        source = as_source(X, sample_weight, gaps=not plain)
         source.progress = progress
-        if has_column_rules(settings):
-            settings = for_columns(settings, source.names, source.shape[1])
-        if settings.clip is None:
-            small = None if is_plain(X) else source.at_once(small_solution, settings)
-            solution, bounds = small or select.solve(source, settings), None
-        else:
-            source, remaining, bounds = clip_rows(source, settings)
-            solution = select.solve(source, remaining)
-        fitted = new_fit(Fitted, solution, settings, source.names)
-        if fitted.solver != "covariance" or (bounds is not None and not has_fixed_bounds(settings)):
-            stream = Stream.of({"fitted": fitted})
-        else:
-            stream = stream_after_fit(Stream, fitted, solution[0], source.counted_rows(), source.weighted)
-        if bounds is not None:
-            fitted.bounds = bounds
+        stream = (
+            _fit_source(source, settings, not is_plain(X)) if plain else _fit_with_gaps(source, settings, is_plain(X))
+        )
         if settings.output_type == "input":
-            stream.layout = fitted.layout = layout_of(X)
+            stream.layout = self._fitted(stream).layout = layout_of(X)
         return stream
 
     def fit(self, X: Any, *, sample_weight: ArrayLike | None = None, progress: bool = False) -> Self:
@@ -193,29 +269,29 @@ class PCA:
     def partial_fit(self, X: Any, *, sample_weight: ArrayLike | None = None) -> Self:
         """Add a batch of rows, exactly. The components are found when a result is next read."""
         settings, stream = _one_pass_settings(self), self._stream
+        if settings.missing != "raise":
+            _check_takes_batches(settings)
         if stream.fitted is not None or stream.resolved is not None:
             stream.check_can_go_on(settings)
-        if sample_weight is not None or settings.clip is not None or not stream.add_small(X):
+        if settings.missing == "raise" and settings.clip is None:
+            added = sample_weight is None and stream.add_small(X)
+        else:
+            added = sample_weight is None and stream.add_plain(X, settings)
+        if not added:
             stream.add(X, sample_weight, settings)
         return self
 
     def _solve(self, stream: Stream) -> Fitted:
         """The caller holds the stream's lock."""
-        settings = remaining = _one_pass_settings(self)
+        settings = _one_pass_settings(self)
         if stream.resolved is not None:
             stream.check_can_go_on(settings)
-        if has_column_rules(settings):
-            settings = remaining = for_columns(settings, stream.names, stream.seen().d)
-            if settings.clip is not None:
-                remaining = after_clipping(settings, settings.standardize)
-        solution = covariance.solve_moments(stream.scaling(remaining), remaining, stream.rows, weight=stream.count)
-        fitted = new_fit(Fitted, solution, settings, stream.names)
-        fitted.weight = stream.count
-        if settings.clip is not None:
-            fitted.bounds = fixed_limits(settings)
-        if settings.output_type == "input":
-            fitted.layout = stream.layout
-        return fitted
+        if stream.gaps is None:
+            return _solve_moments(stream, settings)
+        from fastpca._model.gaps import fit_seen_columns
+
+        filled, columns = stream.filled()
+        return fit_seen_columns(partial(_solve_moments, filled), settings, stream.names, columns, stream.width)
 
     def _fitted(self, stream: Stream | None = None) -> Fitted:
         """The fit of all the rows so far."""
@@ -223,7 +299,7 @@ class PCA:
         if (fitted := stream.fitted) is not None:
             return fitted
         with stream.lock:
-            if stream.accumulator is None:
+            if not stream.width:
                 raise NotFittedError("this PCA is not fitted yet; call fit or partial_fit first")
             fitted = stream.fitted = stream.fitted or self._solve(stream)
             return fitted
@@ -257,15 +333,29 @@ class PCA:
         self._stream = stream
         return self
 
-    def transform(self, X: Any, *, out: Any = None, progress: bool = False) -> np.ndarray:
-        """The scores of a table, a stack of tables or one row. `out` may be an array, tensor or on-disk array."""
+    def transform(self, X: Any, *, out: Any = None, progress: bool = False, invalid: Invalid = "raise") -> np.ndarray:
+        """The scores of a table, a stack of tables or one row. `out` may be an array, tensor or on-disk array.
+
+        `invalid="nan"` gives NaN for a row that holds a value that is not allowed, and answers the rest. The other
+        methods that answer row by row take it too.
+        """
         fitted = self._stream.fitted or self._fitted()
-        if is_plain(X) and out is None and not progress:
-            return fitted.forward.apply(X)
-        return _transform(fitted, X, out, progress)
+        if direct := is_plain(X) and out is None and not progress and invalid == "raise" and fitted.reads_plainly:
+            try:
+                return fitted.forward.apply(X)
+            except BadValueError:
+                if fitted.settings.missing == "raise":
+                    raise
+        return _transform(fitted, X, out, progress, invalid, direct)
 
     def fit_transform(
-        self, X: Any, *, sample_weight: ArrayLike | None = None, out: Any = None, progress: bool = False
+        self,
+        X: Any,
+        *,
+        sample_weight: ArrayLike | None = None,
+        out: Any = None,
+        progress: bool = False,
+        invalid: Invalid = "raise",
     ) -> np.ndarray:
         """`fit`, then `transform`."""
         if not is_plain(X) and is_stream(X):
@@ -273,26 +363,44 @@ class PCA:
                 "fit_transform reads X twice, which an iterator may not allow; fit, then transform each batch"
             )
         stream = self._fit(X, sample_weight, progress)
-        scores = _transform(self._fitted(stream), X, out, progress)
+        scores = _transform(self._fitted(stream), X, out, progress, invalid)
         self._stream = stream
         return scores
 
-    def inverse_transform(self, Z: Any, *, out: Any = None) -> np.ndarray:
+    def inverse_transform(self, Z: Any, *, out: Any = None, invalid: Invalid = "raise") -> np.ndarray:
         """The rows, in the original units, that have these scores."""
         fitted = self._stream.fitted or self._fitted()
-        if is_plain(Z) and out is None:
+        plain = invalid == "raise" and fitted.empty_columns is None
+        if plain and is_plain(Z) and out is None:
             return fitted.backward.apply(Z)
         labels = fitted.settings.output_type == "input"
         names = fitted.names if fitted.settings.whiten == "zca" else None
         if labels and names is None:
             names = in_component_order(names_of(Z, "Z"))
-        rows = apply_map(fitted.backward, as_table_or_source(Z, None, names, "Z"), out)
+        if plain:
+            scores = as_table_or_source(Z, None, names, "Z")
+        else:
+            from fastpca._model.completion import guarded_scores
+
+            scores = guarded_scores(fitted, Z, names, invalid)
+        rows = apply_map(fitted.backward, scores, out)
         return like_rows(Z, rows, column_axis(fitted.layout, fitted.names)) if labels and out is None else rows
+
+    def impute(self, X: Any, *, out: Any = None) -> np.ndarray:
+        """`X` as floats, with its gaps filled as `missing` says. The other cells keep their values."""
+        from fastpca._model.completion import impute
+
+        fitted = self._fitted()
+        rows = impute(fitted, X, out)
+        if fitted.settings.output_type == "numpy" or out is not None:
+            return rows
+        return like_rows(X, rows, column_axis(layout_of(X), names_of(X)))
 
     def as_linear(self) -> tuple[np.ndarray, np.ndarray]:
         """`(A, b)` such that `transform(X)` is `X @ A + b`, with scale, weights and whitening included.
 
-        That sum loses digits on columns whose mean is many times their spread, which `transform` does not.
+        That sum loses digits on columns whose mean is many times their spread, which `transform` does not. It holds for
+        rows without gaps.
         """
         fitted = self._fitted()
         if fitted.bounds is not None:
@@ -301,7 +409,10 @@ class PCA:
         return matrix, fitted.as_result(-multiply(np.stack([fitted.mean, fitted.mean_lo]), matrix).sum(axis=0))
 
     def truncate(self, k: int) -> Self:
-        """A new model of the first `k` components, as `PCA(k)` would have fitted it."""
+        """A new model of the first `k` components, as `PCA(k)` would have fitted it.
+
+        After `missing="em"` on a table with gaps, it keeps this fit's view of the gaps, where `PCA(k)` has its own.
+        """
         model = self.__copy__()
         fitted = model._fitted()
         fitted = fitted.principal or fitted
@@ -310,17 +421,17 @@ class PCA:
         model._stream.fitted.settings = fitted.settings._replace(n_components=k)
         return model
 
-    def reconstruction_error(self, X: Any) -> np.ndarray:
+    def reconstruction_error(self, X: Any, *, invalid: Invalid = "raise") -> np.ndarray:
         """Each row's squared distance from the kept axes (Q), in standardised units if the model is."""
-        return diagnostics.score_like(diagnostics.residuals, self._fitted(), X)
+        return diagnostics.score_like(diagnostics.residuals, self._fitted(), X, invalid)
 
-    def hotelling_t2(self, X: Any) -> np.ndarray:
+    def hotelling_t2(self, X: Any, *, invalid: Invalid = "raise") -> np.ndarray:
         """Each row's sum of squared scores, each over its variance. Components of zero variance add nothing."""
-        return diagnostics.score_like(diagnostics.hotelling, self._fitted(), X)
+        return diagnostics.score_like(diagnostics.hotelling, self._fitted(), X, invalid)
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Any, *, invalid: Invalid = "raise") -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA; `-inf` off the support of a singular model."""
-        return diagnostics.score_like(diagnostics.log_likelihood, self._fitted(), X)
+        return diagnostics.score_like(diagnostics.log_likelihood, self._fitted(), X, invalid)
 
     def control_limits(
         self, X: Any, alpha: float = 0.01, *, method: Literal["jackson-mudholkar", "box"] = "jackson-mudholkar"

@@ -21,7 +21,7 @@ _OFF_SPAN = 1e-3  # of an assigned axis' length; rounding to four decimals stays
 
 def _floored(fitted: Fitted) -> Fitted:
     """Each variance of zero becomes eps times the total, or the least of the others if that is less."""
-    others = fitted.n_features - fitted.n_components
+    others = fitted.n_seen_features - fitted.n_components
     if fitted.rank == fitted.n_components and (fitted.rest > 0 or not others):
         return fitted
     floor = float(np.finfo(fitted.components.dtype).eps) * (fitted.total or 1)
@@ -33,7 +33,7 @@ def _inverted(fitted: Fitted) -> Fitted:
     """The same axes with the reciprocal of every variance, so its covariance is the precision. None may be zero."""
     return fitted.replace(
         values=1 / fitted.values,
-        rest=(fitted.n_features - fitted.n_components) / (fitted.noise or 1),
+        rest=(fitted.n_seen_features - fitted.n_components) / (fitted.noise or 1),
         exponent=-fitted.exponent,
         scale=None if fitted.scale is None else 1 / fitted.scale,
     )
@@ -48,11 +48,13 @@ def _fix_null_axes(fitted: Fitted) -> None:
         return
     live, null = np.split(fitted.components, [fitted.rank])
     unit = np.count_nonzero(null, axis=1) == 1  # a constant column keeps its own axis
-    count, room = int((~unit).sum()), fitted.n_features - fitted.rank - int(unit.sum())
+    count, room = int((~unit).sum()), fitted.n_seen_features - fitted.rank - int(unit.sum())
     if not count or room == 1:
         return
     axes = np.random.default_rng(0).standard_normal((count, fitted.n_features))
     varying = ~null[unit].any(axis=0)
+    if fitted.empty_columns is not None:
+        varying &= ~fitted.empty_columns
     # Where little of the random vectors is left, a second round removes what rounding left of the first.
     for _ in range(1 if room - count > fitted.n_features / 2 else 2):
         axes = np.linalg.qr(((axes - multiply(multiply(axes, live.T), live)) * varying).T)[0].T

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
+from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastpca._accuracy.native import growth_limits, householder_error, stays_within
-from fastpca._io.state import MomentsState, fields_of
+from fastpca._io.state import GapsState, MomentsState, fields_of
 from fastpca._linalg.moments.native import Accumulator, Scaling, unbiased_exponential_divisor
 from fastpca._model.clip import clip_rows
 from fastpca._model.fitted import Fitted
 from fastpca._model.native import AtomicStream
 from fastpca._model.output import layout_of
-from fastpca._runtime.errors import check_weights
+from fastpca._runtime.errors import BadValueError, check_weights
 from fastpca._runtime.native import is_plain
 from fastpca._solvers import covariance
 from fastpca._solvers.column_rules import for_columns, scale_moments
@@ -80,7 +82,18 @@ class Stream(AtomicStream, MomentsState):
         if not is_plain(X) and is_stream(X):
             self.add_batches(X, sample_weight, settings)
         elif (table := self._open(X, sample_weight, settings)) is not None:
-            self._add_table(table)
+            self._add_table(table, settings)
+
+    def add_plain(self, X: Any, settings: Settings | None) -> bool:
+        """`add_small`, if the settings allow it and the batch has no gaps."""
+        if settings is not None and (settings.clip is not None or not isnan(settings.missing_values)):
+            return False
+        try:
+            return self.add_small(X)
+        except BadValueError:
+            if settings is None or settings.missing == "raise":
+                raise
+            return False
 
     def add_batches(
         self, batches: Iterable[Any], sample_weight: Any, settings: Settings | None, progress: bool = False
@@ -90,24 +103,29 @@ class Stream(AtomicStream, MomentsState):
 
         def add(batch: Any, weights: Any) -> None:
             nonlocal rows
-            if weights is None and (settings is None or settings.clip is None) and part.add_small(batch):
+            if weights is None and part.add_plain(batch, settings):
                 return
             if table := part._open(batch, weights, settings):
                 self._check_width(table)
-                part._add_table(table)
+                part._add_table(table, settings)
                 rows += table.shape[0]
 
         for_each_batch(batches, sample_weight, add, progress)
+        if part.gaps is not None:
+            self.layout = self.layout if self.width else part.layout
+            self._add_gaps(part.gaps._replace(names=part.names))
         if part.accumulator is not None or self.accumulator is not None:
             batch = part.accumulator or Accumulator.empty(self.seen().d)
             halflives = 0 if self.halflife is None else rows / self.halflife
             fields = part.names, part.single, part.weighted, part.rows, part.count, part.squared_weights
-            self.layout = self.layout if self.rows else part.layout
+            self.layout = self.layout if self.width else part.layout
             self._add_moments(batch.whole(), BatchFields(*fields, halflives))
 
     def _open(self, X: Any, sample_weight: Any, settings: Settings | None) -> Source | None:
         """None for an empty list."""
-        table = as_table_or_source(X, sample_weight, self.names)
+        table = as_table_or_source(
+            X, sample_weight, self.names, "X", settings is not None and settings.missing != "raise"
+        )
         if isinstance(table, np.ndarray):
             if table.shape == (0,):
                 return None
@@ -118,18 +136,39 @@ class Stream(AtomicStream, MomentsState):
         self._check_width(table)
         if settings is None:
             return table
-        if not self.rows:
+        if not self.width:
             self.layout = layout_of(X) if settings.output_type == "input" else None
         if has_column_rules(settings):
             settings = for_columns(settings, self.names or table.names, table.shape[1])
         return table if settings.clip is None else clip_rows(table, settings)[0]
 
-    def _check_width(self, table: Source) -> None:
-        if self.accumulator is not None and table.shape[1] != self.accumulator.d:
-            raise ValueError(f"X has {table.shape[1]} columns, but the rows so far have {self.accumulator.d}")
+    @property
+    def width(self) -> int:
+        """The number of columns, or 0 before the first row."""
+        return self.accumulator.d if self.accumulator is not None else 0 if self.gaps is None else len(self.gaps.cross)
 
-    def _add_table(self, table: Source) -> None:
-        self._add_rows(table, None if self.halflife is None else self._weight_by_age(table, self.halflife))
+    def _check_width(self, table: Source) -> None:
+        if self.width not in (0, table.shape[1]):
+            raise ValueError(f"X has {table.shape[1]} columns, but the rows so far have {self.width}")
+
+    def _add_gaps(self, batch: GapsState) -> None:
+        from fastpca._model.gaps import merged
+
+        with self.lock:
+            gaps, self.fitted = merged(self.gaps, batch), None
+            self.names, self.gaps = self.names or gaps.names, gaps
+
+    def _add_table(self, table: Source, settings: Settings | None) -> None:
+        if settings is not None and settings.missing != "raise":
+            from fastpca._model.gaps import GappedTable, sum_batch
+
+            if isnan(settings.missing_values):
+                with suppress(BadValueError):
+                    return self._add_table(table, None)
+            gapped = GappedTable(table, settings.missing_values)
+            if gapped.census.has_gaps:
+                return self._add_gaps(sum_batch(gapped)) if gapped.census.rows else None
+        return self._add_rows(table, None if self.halflife is None else self._weight_by_age(table, self.halflife))
 
     def _weight_by_age(self, source: Source, halflife: float) -> BatchFields:
         """Each row is weighted by its age at the end of the batch."""
@@ -195,6 +234,7 @@ class Stream(AtomicStream, MomentsState):
             accumulator.triangle is not None
             or fit is None
             or fit.rest
+            or self.gaps is not None
             or self.single
             or fit.settings.center is not True
         ):
@@ -221,6 +261,17 @@ class Stream(AtomicStream, MomentsState):
                 fields = BatchFields(other.names, other.single, other.weighted, other.rows, other.count)
                 self._add_moments(batch, fields)
 
+    def filled(self) -> tuple[Stream, np.ndarray]:
+        """A stream of the same rows with each gap at its column's mean, less the empty columns; and the other ones."""
+        from fastpca._model.gaps import filled_moments
+
+        assert self.gaps is not None
+        gaps, complete = self.gaps, self.accumulator if self.rows else None
+        accumulator, columns = filled_moments(gaps, complete)
+        fields = {"rows": self.rows + gaps.rows, "count": self.count + gaps.weight, "layout": self.layout}
+        flags = {"single": gaps.single and (self.single or not self.rows), "weighted": self.weighted or gaps.weighted}
+        return Stream.of({"accumulator": accumulator, **fields, **flags}), columns
+
     def seen(self) -> Accumulator:
         if self.accumulator is None or not self.accumulator.weight:
             raise ValueError("these moments have too few rows: none with any weight has been seen")
@@ -243,7 +294,7 @@ class Stream(AtomicStream, MomentsState):
     @property
     def can_go_on(self) -> bool:
         """False after a fit that left no moments."""
-        return self.fitted is None or self.accumulator is not None
+        return self.fitted is None or self.width > 0
 
     def check_can_go_on(self, settings: Settings) -> None:
         if not self.can_go_on:

@@ -4,7 +4,9 @@ from collections import namedtuple
 from functools import partial
 from numbers import Integral, Real
 
-from fastpca._runtime.checks import check_choice, check_integer, check_positive, check_switch
+import numpy as np
+
+from fastpca._runtime.checks import check_choice, check_integer, check_positive, check_sentinel, check_switch
 
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.tuple cimport PyTuple_SET_ITEM
@@ -65,6 +67,12 @@ def _check_ddof(ddof, _name):
     return check_ddof(ddof)
 
 
+def _check_missing_values(value, name):
+    """Every NaN becomes the default itself, which can then be told by its identity."""
+    value = check_sentinel(value, name)
+    return value if value == value else np.nan
+
+
 # Each setting's name, default and check. A row added here is checked, shown, saved and taken from the estimator; it
 # needs only its keyword in the constructors. New rows go last.
 cdef tuple _SETTINGS = (
@@ -77,6 +85,8 @@ cdef tuple _SETTINGS = (
     ("feature_weight", None, _check_feature_weight),
     ("clip", None, check_positive),
     ("output_type", "numpy", partial(check_choice, choices=OUTPUT_TYPES)),
+    ("missing", "raise", partial(check_choice, choices=("raise", "em", "mean"))),
+    ("missing_values", np.nan, _check_missing_values),
 )
 
 cdef object _Settings = namedtuple(
@@ -84,9 +94,9 @@ cdef object _Settings = namedtuple(
 )
 Settings = _Settings
 cdef tuple _DEFAULTS = tuple(_Settings())
-cdef Py_ssize_t STANDARDIZE, CENTER, FEATURE_WEIGHT, CLIP
-STANDARDIZE, CENTER, FEATURE_WEIGHT, CLIP = map(
-    _Settings._fields.index, ("standardize", "center", "feature_weight", "clip")
+cdef Py_ssize_t STANDARDIZE, CENTER, FEATURE_WEIGHT, CLIP, MISSING, MISSING_VALUES
+STANDARDIZE, CENTER, FEATURE_WEIGHT, CLIP, MISSING, MISSING_VALUES = map(
+    _Settings._fields.index, ("standardize", "center", "feature_weight", "clip", "missing", "missing_values")
 )
 
 
@@ -105,6 +115,10 @@ def check_settings(owner):
             PyTuple_SET_ITEM(checked, i, value)
     if (<tuple>checked)[CLIP] is not None and (<tuple>checked)[STANDARDIZE] is False:
         raise ValueError("clip limits standardised values, so it needs standardize")
+    if (<tuple>checked)[CLIP] is not None and (<tuple>checked)[MISSING] == "em":
+        raise ValueError('missing="em" takes the rows to be Gaussian, which clipped ones are not; use missing="mean"')
+    if (<tuple>checked)[MISSING_VALUES] is not _DEFAULTS[MISSING_VALUES] and (<tuple>checked)[MISSING] == "raise":
+        raise ValueError('missing_values marks gaps, so it needs missing="mean" or "em"')
     return checked
 
 

@@ -101,7 +101,7 @@ def likeliest_covariance(table: GappedTable, scaling: Scaling, fits_mean: bool) 
 def _unrestricted(table: GappedTable, settings: Settings, scaling: Scaling) -> Estimate:
     matrix, passes = likeliest_covariance(table, scaling, settings.center is True)
     weight = scaling.accumulator.weight
-    found, _ = solve_precomputed(matrix, None, weight, Settings(settings.n_components, ddof=0))
+    found = solve_precomputed(matrix, None, weight, Settings(settings.n_components, ddof=0))[0]
     values, rest = (np.ldexp(part, 2 * found.scaling.exponent) for part in (found.values, found.rest))
     return Estimate(Solution(scaling, values, found.axes, float(rest), "em"), float(matrix.trace()), passes)
 
