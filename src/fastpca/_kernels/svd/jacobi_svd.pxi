@@ -52,7 +52,7 @@ cdef void _eliminate(Pivoting* work, Py_ssize_t k, Py_ssize_t pivot) noexcept no
     cdef vec share = splat(work.noise[pivot] / (length * length))
     for v in range(vectors):
         entry = rows[k * vectors + v]
-        store(work.noise + v * LANES, larger(load(work.noise + v * LANES), entry * entry * share))
+        store(work.noise + v * LANES, load(work.noise + v * LANES) + entry * entry * share)
     work.matrix[k * step + pivot] = -length
 
 
