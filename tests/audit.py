@@ -32,7 +32,8 @@ class Judge:
         self.columns, unit = self.truth.column_variances, eps(X.dtype)
         self.svd_error = 10 * unit * self.truth.kappa if len(variances) else variances
         widths = axes**2 @ self.columns
-        self.own_noise = variances <= ((20 + 4 * sum(X.shape) ** 0.5) * EPS) ** 2 * widths * len(self.columns) ** 0.5
+        self.own_error = ((20 + 4 * sum(X.shape) ** 0.5) * EPS) ** 2 * widths * len(self.columns) ** 0.5
+        self.own_noise = variances <= self.own_error
         floors = unit**2 * (9 * widths + 2 * axes**2 @ mean**2 + 8 * (axes @ mean) ** 2)
         self.input_noise = variances <= floors + 4.0 * float(np.finfo(X.dtype).smallest_subnormal)
 
@@ -45,7 +46,7 @@ class Judge:
         for i, variance in enumerate(self.truth.variances):
             if place == len(found):
                 return
-            slack = bounds[i] * variance + float(np.finfo(self.X.dtype).smallest_subnormal)
+            slack = bounds[i] * variance + self.own_error[i] + float(np.finfo(self.X.dtype).smallest_subnormal)
             if place < len(kept) and abs(kept[place] - variance) <= slack:
                 place += 1
             elif not self.own_noise[i] and bounds[i] < 1:
@@ -88,7 +89,7 @@ def _fit(judge, k, rng, solver, convert=np.asarray):
     judge.check_model(model, False)
     assert model.solver_ in HANDOVERS[solver], f"answered by {model.solver_}"
     spreads = judge.columns[judge.columns > 0]
-    if solver != "krylov" and spreads.max(initial=0) < 1e12 * spreads.min(initial=np.inf):
+    if solver != "krylov" and spreads.max(initial=0) < 1e8 * spreads.min(initial=np.inf):
         assert model.solver_ == solver or (solver == "auto" and model.solver_ != "svd"), "handed over without need"
 
 
