@@ -65,15 +65,29 @@ cdef inline bint _is_mild(const Extremes* extremes) noexcept nogil:
     return first_lane(extremes.widest) <= MILD_GRADING * first_lane(extremes.narrowest)
 
 
+cdef inline bint allows_absolute_error(
+    const EigenJob* job, double ulps, double narrowest, double widest
+) noexcept nogil:
+    """Whether the diagonal alone shows that an error of `ulps` of the largest eigenvalue keeps the promise."""
+    if job.accuracy == ABSOLUTE or (job.accuracy == IF_DEFINITE and narrowest <= 0):
+        return True
+    return (
+        job.accuracy != OWN_PRECISION
+        and ulps * DBL_EPSILON * widest <= _relative_allowance(job.eps, job.accuracy) * narrowest
+    )
+
+
 cdef bint is_steeply_graded(const EigenJob* job) noexcept nogil:
     """Whether the diagonal alone shows that a tridiagonal solver is not worth trying."""
     if job.accuracy == OWN_PRECISION:
         return True
     cdef Extremes extremes = _diagonal_extremes(job)
-    cdef double bar = SOLVER_ULPS * DBL_EPSILON * first_lane(extremes.widest) / promised_tolerance(job.eps)
-    if job.accuracy == ABSOLUTE or first_lane(extremes.narrowest) >= bar:
-        return False
-    if job.accuracy == IF_DEFINITE and not any_lane(extremes.positive):
+    cdef double widest = first_lane(extremes.widest)
+    cdef double narrowest = first_lane(extremes.narrowest) if is_semidefinite(job) or any_lane(extremes.positive) else 0
+    cdef double bar = SOLVER_ULPS * DBL_EPSILON * widest / promised_tolerance(job.eps)
+    if job.count < job.order:
+        bar *= tie_factor(job.order)
+    if narrowest >= bar or allows_absolute_error(job, SOLVER_ULPS, narrowest, widest):
         return False
     if job.accuracy == REFINED_LATER and job.count == job.order and _is_mild(&extremes):
         return False

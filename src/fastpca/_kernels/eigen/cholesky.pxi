@@ -5,7 +5,7 @@
 
 cdef enum:
     FACTOR_EXPONENT = 900  # of the largest entry while solving, which leaves the whole range below it
-    JACOBI_ORDER = 40  # up to here Jacobi rotations are faster than splitting by scale
+    JACOBI_ORDER = 12  # up to here Jacobi rotations are faster than splitting by scale
     PENDING_ROWS = 48  # of G, after which a large matrix is updated by a product
 
 cdef struct Factor:

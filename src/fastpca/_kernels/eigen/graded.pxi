@@ -12,7 +12,7 @@ cdef enum:
     TRIANGLE_ROWS = 8 * STRIP
 
 cdef double WIDE_GAP = 1e-4  # of squared lengths; each sweep across it shrinks the angles as much
-cdef double NEGLIGIBLE = 4e-20  # of the top of a level: eps times the least value that it finishes
+cdef double LOOSEST = 1e-5  # tolerance that still leaves the rows so nearly orthogonal that one pass finishes them
 cdef double LEAKY = 1e-4  # of a row's squared length; after removing more than this, rounding may have left some
 
 cdef struct Levels:
@@ -89,19 +89,20 @@ cdef Py_ssize_t _solve_level_gram(Levels* levels, EigenJob* inner, double resolv
     return count
 
 
-cdef bint _solve_level(Levels* levels, bint with_axes, const Arena* arena) noexcept nogil:
+cdef bint _solve_level(Levels* levels, const EigenJob* job, const Arena* arena) noexcept nogil:
     """Finish the next rows by the tridiagonal solver. `values` is as for `_rotate_few_rows`."""
     cdef Factor* work = levels.factor
     cdef Py_ssize_t size = 1, found = 0, done = levels.done, wanted = levels.goal - done
     cdef double top = largest_magnitude(work.remaining + done, levels.total - done)
-    while done + size < levels.total and levels.values[done + size] > NEGLIGIBLE * top:
+    cdef double error = SOLVER_ULPS * DBL_EPSILON * max(<double>LEVEL_MARGIN, tie_factor(levels.total - done))
+    cdef double resolved = error / min(promised_tolerance(job.eps), LOOSEST)
+    cdef bint with_axes = job.axes != NULL
+    # Rows under the rounding of the least value that this level can finish have no bearing on it.
+    while done + size < levels.total and levels.values[done + size] > job.eps * resolved * top:
         size += 1
     _row_products(levels, span(done, size), span(done, size), arena)
     cdef Table lower = strided_table(work.matrix, F64, size, size, work.step * sizeof(double), sizeof(double))
     read_symmetric(&lower, LOWER, levels.gram)
-    cdef double resolved = (
-        SOLVER_ULPS * DBL_EPSILON * max(<double>LEVEL_MARGIN, tie_factor(size)) / promised_tolerance(DBL_EPSILON)
-    )
     cdef EigenJob inner = EigenJob(size, wanted, levels.gram, levels.values, NULL, AUTO, ABSOLUTE, DBL_EPSILON, 0)
     if wanted <= size and work.remaining[levels.goal - 1] > resolved * top and (wanted < size or not with_axes):
         # This level is likely to be the last, and then the other rows are not needed.
@@ -147,7 +148,7 @@ cdef void _project_rest(const Levels* levels, const Arena* arena) noexcept nogil
 
 
 cdef void _orthonormalise_rows(const Levels* levels, const Arena* arena) noexcept nogil:
-    """Gram and Schmidt on the finished rows, to first order: their cosines are under 1e-8."""
+    """Gram and Schmidt on the finished rows, to first order: the squares of their cosines are under eps."""
     cdef const Factor* work = levels.factor
     cdef Py_ssize_t i, block, stop, count = levels.done
     for i in range(count):
@@ -177,7 +178,7 @@ cdef int solve_by_scale(EigenJob* job, Factor* work, Levels* levels, const Arena
             levels.values[i] = work.remaining[i] + (levels.values[i + 1] if i + 1 < levels.total else 0)
         if _rotate_few_rows(levels):
             continue
-        if not _solve_level(levels, job.axes != NULL, arena):
+        if not _solve_level(levels, job, arena):
             return NOT_CONVERGED
         if levels.done < levels.goal:
             _project_rest(levels, arena)

@@ -6,8 +6,8 @@
 
 cdef enum:
     APART = 100  # residuals; closer values may have given the same vector twice
-    OVERLAP_ULPS = 2  # times the order; a pair whose bound is higher is made orthogonal
-    CROWDED = 64  # with more such pairs than order**2 over this, divide and conquer is the faster
+    OVERLAP_ULPS = 2  # times the order, or twice that of a float32 result; a pair that may overlap more is corrected
+    CROWDED = 36  # with more such neighbours than this + order / this for each axis, divide and conquer is faster
 
 
 cdef inline vec _quotient(double entry, vec pivot) noexcept nogil:
@@ -72,7 +72,7 @@ cdef inline Py_ssize_t _last_close(
     const EigenJob* job, const double* values, const double* residuals, Py_ssize_t i, Py_ssize_t* reaching
 ) noexcept nogil:
     """The last axis that axis i may overlap. i must descend; `reaching` is the last whose own residual is to blame."""
-    cdef double reach = 2 / (OVERLAP_ULPS * DBL_EPSILON * job.order)
+    cdef double reach = 2 / (OVERLAP_ULPS * max(DBL_EPSILON * job.order, 2 * job.eps))
     while values[i] - values[reaching[0]] > reach * residuals[reaching[0]]:
         reaching[0] -= 1
     cdef Py_ssize_t last = reaching[0]
@@ -91,7 +91,7 @@ cdef bint orthogonalise(const EigenJob* job, const double* values, const double*
         if not residuals[i] < 1 or (i and not values[i - 1] - values[i] > APART * (residuals[i - 1] + residuals[i])):
             return False
         pairs += _last_close(job, values, residuals, i, &reaching) - i
-    if pairs > order * (4 + order // CROWDED):
+    if pairs > order * (CROWDED + order // CROWDED):
         return False
     cdef double overlap, removed
     cdef double* axis
