@@ -5,6 +5,7 @@ from collections import namedtuple
 import numpy as np
 
 from fastpca._linalg.eigen.native import lapack_eigenpairs
+from fastpca._linalg.products.native import check_out
 from fastpca._runtime.errors import BadValueError
 
 cimport numpy as cnp
@@ -38,7 +39,55 @@ cdef _by_lapack(StackJob* job, array, values, vectors):
         batched_kernels.write_eigenpairs(&found, &job.results, item)
 
 
-def solve(A, top, method, UPLO, invalid, bint with_vectors):
+cdef bint _is_ready(out, cnp.ndarray array, int leading, Py_ssize_t rows, Py_ssize_t cols, bint single) noexcept:
+    """Whether `out` is just like what `new_results` would make."""
+    cdef int axis
+    if not (cnp.PyArray_CheckExact(out) and cnp.PyArray_NDIM(<cnp.ndarray>out) == leading + 1 + (cols >= 0)):
+        return False
+    cdef cnp.ndarray result = <cnp.ndarray>out
+    for axis in range(leading):
+        if cnp.PyArray_DIM(result, axis) != cnp.PyArray_DIM(array, axis):
+            return False
+    return (
+        cnp.PyArray_DIM(result, leading) == rows and (cols < 0 or cnp.PyArray_DIM(result, leading + 1) == cols)
+        and cnp.PyArray_TYPE(result) == (cnp.NPY_FLOAT if single else cnp.NPY_DOUBLE) and cnp.PyArray_ISCARRAY(result)
+    )
+
+
+cdef inline bint _are_apart(cnp.ndarray result, cnp.ndarray other) noexcept:
+    """False may be needless. `result` is contiguous."""
+    cdef const char* start = cnp.PyArray_BYTES(result)
+    cdef const char* other_start = cnp.PyArray_BYTES(other)
+    return cnp.PyArray_IS_C_CONTIGUOUS(other) and (
+        start + cnp.PyArray_NBYTES(result) <= other_start or other_start + cnp.PyArray_NBYTES(other) <= start
+    )
+
+
+cdef cnp.ndarray _result_array(out, cnp.ndarray array, values, Py_ssize_t rows, Py_ssize_t cols, bint single):
+    """`out`, if the kernels can write to it, or else a new array. `out` may overlap neither `array` nor `values`."""
+    cdef int leading = cnp.PyArray_NDIM(array) - 2
+    if out is None:
+        return new_results(array, leading, rows, cols, single)
+    cdef bint ready = _is_ready(out, array, leading, rows, cols, single)
+    if not (ready and _are_apart(out, array) and (values is None or _are_apart(out, values))):
+        shape = (*(<object>array).shape[:leading], rows)
+        check_out(out, shape if cols < 0 else (*shape, cols), (array, values))
+    return out if ready else new_results(array, leading, rows, cols, single)
+
+
+cdef inline _delivered(out, cnp.ndarray result):
+    if out is None or out is result:
+        return result
+    out[...] = result
+    return out
+
+
+def solve(A, top, method, UPLO, invalid, bint with_vectors, out=None):
+    values_out, vectors_out = out, None
+    if with_vectors and out is not None:
+        if not (isinstance(out, tuple) and len(<tuple>out) == 2):
+            raise TypeError(f"out must be a tuple (eigenvalues, eigenvectors), not {type(out).__name__}")
+        values_out, vectors_out = (<tuple>out)[0], (<tuple>out)[1]
     cdef cnp.ndarray array = as_array(A, "A", invalid != "raise"), values, vectors = None
     cdef int leading = cnp.PyArray_NDIM(array) - 2
     if leading < 0 or cnp.PyArray_DIM(array, leading) != cnp.PyArray_DIM(array, leading + 1):
@@ -58,10 +107,10 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
         job.method, only_lapack = JACOBI, method == "lapack"
     check_order(order)
 
-    values = new_results(array, leading, job.count, -1, job.results.single)
+    values = _result_array(values_out, array, None, job.count, -1, job.results.single)
     job.results.values = cnp.PyArray_BYTES(values)
     if with_vectors:
-        vectors = new_results(array, leading, order, job.count, job.results.single)
+        vectors = _result_array(vectors_out, array, values_out, order, job.count, job.results.single)
         job.results.axes = cnp.PyArray_BYTES(vectors)
     cdef int status = OK
     cdef double each = eigen_nanoseconds(order, job.count if with_vectors else 0)
@@ -72,4 +121,6 @@ def solve(A, top, method, UPLO, invalid, bint with_vectors):
     if status != OK:
         index = item_index(array, job.failed)
         explain_matrix(status, array[index], "A", job.triangle, index)
-    return new_record(_Result, (values, vectors)) if with_vectors else values
+    if not with_vectors:
+        return _delivered(values_out, values)
+    return new_record(_Result, (_delivered(values_out, values), _delivered(vectors_out, vectors)))

@@ -9,11 +9,11 @@ class EighResult(NamedTuple):
 
 @overload
 def solve(
-    A: Any, top: int | None, method: str, UPLO: str | None, invalid: str, with_vectors: Literal[True]
+    A: Any, top: int | None, method: str, UPLO: str | None, invalid: str, with_vectors: Literal[True], out: Any = None
 ) -> EighResult: ...
 @overload
 def solve(
-    A: Any, top: int | None, method: str, UPLO: str | None, invalid: str, with_vectors: Literal[False]
+    A: Any, top: int | None, method: str, UPLO: str | None, invalid: str, with_vectors: Literal[False], out: Any = None
 ) -> np.ndarray: ...
 
 # n_components, the weights of the rows or None, standardize, center, ddof and invalid.
