@@ -17,6 +17,8 @@ cdef enum:
 
 cdef Py_ssize_t covariance_workspace(Py_ssize_t d) noexcept nogil
 cdef Py_ssize_t eigh_workspace(Py_ssize_t d) noexcept nogil
+cdef Py_ssize_t eigh_batch_workspace(Py_ssize_t d) noexcept nogil
+cdef Py_ssize_t pca_batch_workspace(Py_ssize_t n, Py_ssize_t d) noexcept nogil
 cdef Py_ssize_t project_workspace(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k) noexcept nogil
 cdef Py_ssize_t reconstruct_workspace(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k) noexcept nogil
 
@@ -36,6 +38,27 @@ cdef int eigh_f64(
 ) noexcept nogil
 cdef int eigh_f32(
     const float* a, Py_ssize_t d, Py_ssize_t k, float* values, float* vectors, void* work, Py_ssize_t work_size,
+) noexcept nogil
+
+# `eigh` of each of `count` matrices: a (count, d, d) -> values (count, k) and vectors (count, d, k), which may be NULL.
+cdef int eigh_batch_f64(
+    const double* a, Py_ssize_t count, Py_ssize_t d, Py_ssize_t k, double* values, double* vectors,
+    void* work, Py_ssize_t work_size,
+) noexcept nogil
+cdef int eigh_batch_f32(
+    const float* a, Py_ssize_t count, Py_ssize_t d, Py_ssize_t k, float* values, float* vectors,
+    void* work, Py_ssize_t work_size,
+) noexcept nogil
+
+# The PCA of each of `count` tables: x (count, n, d) -> mean (count, d), the k largest variances (count, k), descending,
+# their ratios (count, k) to the total, and their components (count, k, d), in rows.
+cdef int pca_batch_f64(
+    const double* x, Py_ssize_t count, Py_ssize_t n, Py_ssize_t d, Py_ssize_t k, double ddof,
+    double* mean, double* variances, double* ratios, double* components, void* work, Py_ssize_t work_size,
+) noexcept nogil
+cdef int pca_batch_f32(
+    const float* x, Py_ssize_t count, Py_ssize_t n, Py_ssize_t d, Py_ssize_t k, double ddof,
+    float* mean, float* variances, float* ratios, float* components, void* work, Py_ssize_t work_size,
 ) noexcept nogil
 
 # z (n, k) = (x (n, d) - mean (d)) @ components (k, d).T. `mean` may be NULL.

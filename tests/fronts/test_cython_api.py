@@ -1,4 +1,4 @@
-"""`fastpca.cython_api`: through ctypes, from a compiled client, and from Numba."""
+"""`fastpca.cython_api`: through ctypes, and from a compiled client."""
 
 import ctypes
 import importlib.machinery
@@ -26,6 +26,8 @@ SIZE = "Py_ssize_t"
 SIGNATURES = {
     "covariance_workspace": f"{SIZE} ({SIZE})",
     "eigh_workspace": f"{SIZE} ({SIZE})",
+    "eigh_batch_workspace": f"{SIZE} ({SIZE})",
+    "pca_batch_workspace": f"{SIZE} ({SIZE}, {SIZE})",
     "project_workspace": f"{SIZE} ({SIZE}, {SIZE}, {SIZE})",
     "reconstruct_workspace": f"{SIZE} ({SIZE}, {SIZE}, {SIZE})",
 }
@@ -33,6 +35,8 @@ for suffix, real in [("f64", "double"), ("f32", "float")]:
     table, ending = f"{real} const *, {SIZE}, {SIZE}", f"{real} *, void *, {SIZE}"
     SIGNATURES[f"covariance_{suffix}"] = f"int ({table}, {SIZE}, {real} const *, double, double *, {ending})"
     SIGNATURES[f"eigh_{suffix}"] = f"int ({table}, {real} *, {ending})"
+    SIGNATURES[f"eigh_batch_{suffix}"] = f"int ({table}, {SIZE}, {real} *, {ending})"
+    SIGNATURES[f"pca_batch_{suffix}"] = f"int ({table}, {SIZE}, {SIZE}, double, {f'{real} *, ' * 3}{ending})"
     for name in ["project", "reconstruct"]:
         SIGNATURES[f"{name}_{suffix}"] = f"int ({table}, {SIZE}, {real} const *, {SIZE}, double const *, {ending})"
 
@@ -96,6 +100,17 @@ def test_signatures_are_pinned():
     assert {name: capsule_name(capsule).decode() for name, capsule in cython_api.__pyx_capi__.items()} == SIGNATURES
 
 
+def test_the_manual_gives_the_signatures():
+    documented = {}
+    for result, name, arguments in re.findall(r"(\w+) (\w+)\((.*?)\);", manual_block("c"), re.DOTALL):
+        types = [
+            re.sub(r"const (\w+)", r"\1 const", re.sub(r"\w+$", "", part)).strip() for part in arguments.split(",")
+        ]
+        for suffix, real in [("f64", "double"), ("f32", "float")]:
+            documented[name.replace("f64", suffix)] = f"{result} ({', '.join(types)})".replace("real", real)
+    assert documented == SIGNATURES
+
+
 def test_status_codes_are_pinned():
     declarations = (Path(fastpca.__file__).parent / "cython_api.pxd").read_text()
     codes = {name: int(code) for name, code in re.findall(r"^    ([A-Z_]+) = (\d+)", declarations, re.MULTILINE)}
@@ -132,6 +147,58 @@ def test_eigh(dtype, d, k):
     status, values, _ = eigh(a, k, with_vectors=False)
     assert status == OK
     assert_allclose(values, expected, rtol=0, atol=tolerance)
+
+
+@both_precisions
+@pytest.mark.parametrize("count", [0, 2, 37])
+@pytest.mark.parametrize(("d", "k"), [(1, 1), (3, 3), (9, 2), (30, 30), (50, 7)])
+def test_eigh_batch(dtype, count, d, k):
+    rng = np.random.default_rng(d)
+    x = rng.normal(size=(count, 2 * d, d)) * np.geomspace(1, 10.0 ** -rng.integers(0, 9, (count, 1)), d, axis=-1)
+    a = (x.mT @ x).astype(dtype)
+    values, vectors = np.empty((count, k), dtype), np.empty((count, d, k), dtype)
+    assert run("eigh_batch", dtype, call("eigh_batch_workspace", d), a, count, d, k, values, vectors) == OK
+    tolerance = 200 * d * np.finfo(dtype).eps
+    assert_allclose(values, np.linalg.eigvalsh(a.astype(float))[:, -k:], rtol=0, atol=tolerance)
+    assert_allclose(a @ vectors, vectors * values[:, None], rtol=0, atol=tolerance)
+
+
+def pca_batch(x, k, ddof=1):
+    count, n, d = x.shape
+    results = [np.empty((count, *shape), x.dtype) for shape in [(d,), (k,), (k,), (k, d)]]
+    return run("pca_batch", x.dtype, call("pca_batch_workspace", n, d), x, count, n, d, k, ddof, *results), *results
+
+
+@both_precisions
+@pytest.mark.parametrize("count", [1, 11])
+@pytest.mark.parametrize(("n", "d"), [(2, 1), (30, 3), (3000, 5), (8, 40), (60, 48), (200, 70), (20, 900), (90, 130)])
+def test_pca_batch(dtype, count, n, d):
+    """Every other item is nearly collinear, and so takes the routes that need the most workspace."""
+    x = np.random.default_rng(n).normal(size=(count, n, d))
+    x[::2, :, 1:] = x[::2, :, :1] + 1e-5 * x[::2, :, 1:]
+    x, k = x.astype(dtype), min(n - 1, d)
+    status, mean, variances, ratios, components = pca_batch(x, k)
+    assert status == OK
+    wide, tolerance = x.astype(float), 1e-6 if dtype == np.float64 else 1e-3
+    centred = wide - wide.mean(axis=1, keepdims=True)
+    expected = np.linalg.svd(centred, compute_uv=False) ** 2 / (n - 1)
+    floor = 100 * d * np.finfo(dtype).eps ** 2
+    assert_allclose(mean, wide.mean(axis=1), atol=np.finfo(dtype).eps * 10)
+    assert_allclose(variances, expected[:, :k], rtol=tolerance, atol=floor)
+    assert_allclose(ratios, (expected / expected.sum(axis=1, keepdims=True))[:, :k], rtol=tolerance, atol=floor)
+    assert_allclose((centred @ components.mT).var(axis=1, ddof=1), variances, rtol=tolerance, atol=floor)
+
+
+@both_precisions
+def test_bad_batches_give_a_status(dtype):
+    x = np.random.default_rng(0).normal(size=(20, 3, 3)).astype(dtype)
+    assert run("eigh_batch", dtype, 2**20, x, 20, 3, 3, np.empty(60, dtype), None) == NOT_SYMMETRIC
+    assert run("eigh_batch", dtype, 2**20, x, -1, 3, 3, np.empty(60, dtype), None) == BAD_ARGUMENT
+    assert pca_batch(x, 4)[0] == pca_batch(x, 1, ddof=-1)[0] == BAD_ARGUMENT
+    assert run("pca_batch", dtype, 2**20, x, 20, 3, 3, 1, 1, None, None, None, None) == BAD_ARGUMENT
+    assert pca_batch(x, 1, ddof=3)[0] == TOO_FEW_ROWS
+    x[13, 1, 1] = np.nan
+    assert pca_batch(x, 2)[0] == NOT_FINITE
 
 
 @both_precisions
@@ -212,13 +279,3 @@ setup(ext_modules=modules, script_args=["build_ext", "--inplace"])
     tracks[7, 3, 1] = np.inf
     with pytest.raises(ValueError, match="track 7 failed with status 3"):
         client.straighten(tracks)
-
-
-def test_the_manuals_numba_loop():
-    namespace = {}
-    exec(manual_block("python"), namespace)
-    matrices = np.random.default_rng(0).normal(size=(100, 5, 5))
-    with pytest.raises(ValueError, match="symmetric"):
-        namespace["largest_eigenvalues"](matrices)
-    matrices = matrices + matrices.transpose(0, 2, 1)
-    assert_allclose(namespace["largest_eigenvalues"](matrices), np.linalg.eigvalsh(matrices)[:, -1], atol=1e-13)

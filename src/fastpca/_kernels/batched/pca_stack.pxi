@@ -26,7 +26,7 @@ cdef int item_moments(const StackJob* job, const ItemRows* rows, MomentsView mom
 cdef bint is_left_to_a_fit(StackJob* job, const ItemRows* rows, bint unresolved) noexcept nogil:
     cdef double n = rows.table.rows, d = rows.table.cols, order = min(n, d)
     cdef bint slow_svd = unresolved and order * order * d > SVD_PRODUCTS
-    if not (slow_svd or n * d * (order + 16) > job.largest_item):
+    if job.largest_item == INFINITY or not (slow_svd or n * d * (order + 16) > job.largest_item):
         return False
     job.left_items = True
     cdef double weight = 0

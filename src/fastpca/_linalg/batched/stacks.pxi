@@ -54,12 +54,12 @@ cdef tuple item_index(cnp.ndarray array, Py_ssize_t item):
     return tuple([int(i) for i in np.unravel_index(item, leading)]) if leading else ()
 
 
-cdef inline bint gram_beats_lanes(Py_ssize_t rows, Py_ssize_t d) noexcept:
+cdef inline bint gram_beats_lanes(Py_ssize_t rows, Py_ssize_t d) noexcept nogil:
     """Measured: the lanes solve a covariance in about the time that one item takes for a Gram matrix of this order."""
     return suits_gram(rows, d) and (d > LANE_ORDER or 2 * rows + 12 <= d)
 
 
-cdef bint fills_lanes(const StackJob* job) noexcept:
+cdef bint fills_lanes(const StackJob* job) noexcept nogil:
     cdef Py_ssize_t d = job.stack.item.cols
     if job.items.count < LANE_ITEMS or d > LANE_ORDER or job.method != AUTO:
         return False
