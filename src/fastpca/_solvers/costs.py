@@ -14,8 +14,8 @@ import numpy as np
 from fastpca._linalg.eigen.native import eigen_nanoseconds
 from fastpca._linalg.sparse.rows import DENSE_FILL
 from fastpca._runtime.checks import matrices_fit
-from fastpca._solvers.krylov import works_on_rows
-from fastpca._solvers.lanczos import BLOCK_WIDTH
+from fastpca._solvers.krylov.lanczos import BLOCK_WIDTH
+from fastpca._solvers.krylov.search import works_on_rows
 from fastpca._sources import Source
 
 Work = dict[str, float]

@@ -8,7 +8,8 @@ from math import inf
 
 import numpy as np
 
-from fastpca._solvers import costs, covariance, krylov, svd
+from fastpca._solvers import costs, covariance, svd
+from fastpca._solvers.krylov import search
 from fastpca._solvers.native import Settings, solve_by_gram
 from fastpca._solvers.problem import Solution, scale_rows
 from fastpca._sources import Source
@@ -27,7 +28,7 @@ def _krylov_is_quicker(source: Source, wanted: int | float | str | None, cost: f
     return type(wanted) is int and costs.krylov(source, min(wanted, *source.shape)) < cost
 
 
-def _krylov_budget(source: Source, settings: Settings, cost: float) -> krylov.Budget:
+def _krylov_budget(source: Source, settings: Settings, cost: float) -> search.Budget:
     wanted, most = settings.n_components, min(source.shape)
     if type(wanted) is int:
         count = min(wanted, most)
@@ -35,8 +36,8 @@ def _krylov_budget(source: Source, settings: Settings, cost: float) -> krylov.Bu
         count = bisect(range(1, most + 1), cost, key=partial(costs.krylov, source))
     passes = cost / costs.krylov_pass(source, count)
     if settings.solver == "krylov":
-        return krylov.Budget(max(passes, _PATIENCE), source.shape[1])
-    return krylov.Budget(passes, count)
+        return search.Budget(max(passes, _PATIENCE), source.shape[1])
+    return search.Budget(passes, count)
 
 
 def solve(source: Source, settings: Settings) -> Solution:
@@ -57,7 +58,7 @@ def solve(source: Source, settings: Settings) -> Solution:
     if route == "svd":
         return svd.solve(source, settings, scaling)
     if route == "krylov":
-        solution = krylov.solve(source, settings, scaling, _krylov_budget(source, settings, cost))
+        solution = search.solve(source, settings, scaling, _krylov_budget(source, settings, cost))
         if solution is not None:
             return solution
         if cost == inf:

@@ -18,9 +18,9 @@ from fastpca._linalg import blocks, orthonormal
 from fastpca._linalg.distances import Metric, distances
 from fastpca._linalg.moments.native import Scaling
 from fastpca._linalg.sparse.rows import SparseRows
-from fastpca._solvers import forecast
 from fastpca._solvers.counting import kept_count, most_components, reaching_share
-from fastpca._solvers.lanczos import BLOCK_WIDTH, Lanczos, remove_span
+from fastpca._solvers.krylov import forecast
+from fastpca._solvers.krylov.lanczos import BLOCK_WIDTH, Lanczos, remove_span
 from fastpca._solvers.native import Settings
 from fastpca._solvers.problem import Solution
 from fastpca._sources import Source

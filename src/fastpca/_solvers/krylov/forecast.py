@@ -6,7 +6,7 @@ from math import acosh, inf, log
 
 import numpy as np
 
-from fastpca._solvers.lanczos import BLOCK_WIDTH
+from fastpca._solvers.krylov.lanczos import BLOCK_WIDTH
 
 _EARLY = 10  # passes
 _EXPONENTS = np.arange(0.01, 7, 0.05)  # never exactly 1, where the integral below is a logarithm
