@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import lgamma, log, pi
 from typing import TYPE_CHECKING
 
@@ -76,18 +77,42 @@ def most_likely_count(values: np.ndarray, n: float) -> int:
     return int(np.argmax(evidence)) + 1
 
 
+@lru_cache(1)  # a route may ask before it finds the axes, and again after
+def _count_above_noise(rule: str, values: bytes, variances: bytes, rows: int) -> int:
+    if rule == "parallel":
+        from fastpca._solvers.parallel_analysis import count_above_noise
+
+        return count_above_noise(np.frombuffer(values), np.frombuffer(variances), rows)
+    from fastpca._solvers.hard_threshold import count_above_threshold
+
+    return count_above_threshold(np.frombuffer(values), rows, len(np.frombuffer(variances)))
+
+
+def count_of_signal(rule: str, values: np.ndarray, scaling: Scaling) -> int:
+    """The components that stand out from noise; at least one. Constant columns are left out."""
+    weight, variances = scaling.accumulator.weight, scaling.variance[scaling.variance > 0]
+    rows = round(weight) - scaling.center
+    if rows < 1:
+        raise ValueError(f'n_components="{rule}" needs the number of rows, but the weights sum to only {weight:g}')
+    if not len(variances):
+        return 1
+    return max(_count_above_noise(rule, values.tobytes(), variances.tobytes(), rows), 1)
+
+
 def kept_count(settings: Settings, values: np.ndarray, scaling: Scaling, most: int) -> int:
     rule = settings.n_components
     if type(rule) is float:
         return min(reaching_share(rule, values, scaling) or most, most)
     if rule == "mle":
         return most_likely_count(values, scaling.accumulator.weight)
+    if type(rule) is str:
+        return min(count_of_signal(rule, values, scaling), most)
     return most
 
 
 def must_be_resolved(settings: Settings, values: np.ndarray, scaling: Scaling, most: int, product_error: float) -> int:
     """How many variances: the kept ones, or all if the rest is too small to be found by subtraction."""
-    if settings.n_components == "mle":
+    if type(settings.n_components) is str:
         return scaling.accumulator.d
     kept = min(kept_count(settings, values, scaling, most), len(values))
     return kept if rest_is_resolved(scaling, values, kept, product_error) else scaling.accumulator.d

@@ -96,8 +96,8 @@ def solve_precomputed(C, mean, n_samples, settings):
     cdef Py_ssize_t d = cnp.PyArray_DIM(given, 0)
     cdef bint single = is_single(given)
     center = None if mean is None else _checked_mean(mean, d, names)
-    if n_samples is None and n_components == "mle":
-        raise ValueError('n_components="mle" needs n_samples')
+    if n_samples is None and type(n_components) is str:
+        raise ValueError(f'n_components="{n_components}" needs n_samples')
     if n_samples is not None and not 0 < as_array(n_samples, "n_samples") < np.inf:
         raise ValueError(f"n_samples must be positive and finite, not {n_samples}")
 

@@ -14,19 +14,20 @@ from cpython.tuple cimport PyTuple_SET_ITEM
 from fastpca._runtime.native cimport check_ddof, new_record
 
 SOLVERS = ("auto", "covariance", "gram", "krylov", "svd")
+RULES = ("mle", "parallel", "gavish-donoho")  # for the number of components
 OUTPUT_TYPES = ("numpy", "input")
 
 
 def _check_components(n_components, name):
     if type(n_components) is int:
         return n_components if n_components >= 1 else check_integer(n_components, name, 1)
-    expected = f'n_components must be None, a count, a share in (0, 1] or "mle", not {n_components!r}'
+    expected = f"n_components must be None, a count, a share in (0, 1] or one of {RULES}, not {n_components!r}"
     if isinstance(n_components, bool) or not isinstance(n_components, (Real, str)):
         raise TypeError(expected)
     if isinstance(n_components, Integral) and int(n_components) >= 1:
         return int(n_components)
-    if n_components == "mle":
-        return "mle"
+    if n_components in RULES:
+        return str(n_components)
     if isinstance(n_components, str) or not 0 < float(n_components) <= 1:
         raise ValueError(expected)
     return float(n_components)
