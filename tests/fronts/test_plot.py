@@ -98,10 +98,98 @@ def test_loadings(pyplot):
     assert [label.get_text() for label in ax.get_xticklabels()] == ["PC1\n80.0%", "PC2\n20.0%"]
 
 
+def test_scree_on_a_log_scale(pyplot):
+    ax = plot.scree(PCA().fit(np.c_[B, B]), log=True)
+    assert ax.get_yscale() == "log"
+    assert_allclose(ax.lines[0].get_xydata(), [[1, 32 / 3], [2, 8 / 3]])
+
+
+def test_biplot_names_its_rows(pyplot):
+    X = table(4)
+    model = PCA().fit(X)
+    ax = plot.biplot(model, X[:40], labels=[f"row {i}" for i in range(40)])
+    places = {text.get_text(): text.xy for text in ax.texts}
+    assert_allclose([places[f"row {i}"] for i in range(40)], model.transform(X[:40])[:, :2])
+    named = [text.get_text() for text in plot.biplot(model, X, labels=range(300)).texts][4:]
+    assert len(named) <= 30
+    assert named[0] == str(np.hypot(*model.transform(X)[:, :2].T).argmax())
+    with pytest.raises(ValueError, match="each of the 300 rows"):
+        plot.biplot(model, X, labels="abc")
+
+
+@pytest.mark.parametrize("groups", [["b 10", "b 9", "_a", "b 9"], ["white", "red", "blue", "red"], list("2101")])
+def test_biplot_colours_groups_with_a_legend(pyplot, groups):
+    ax = plot.biplot(PCA().fit(B), B, c=groups)
+    legend = ax.get_legend()
+    key = {text.get_text(): line.get_color() for text, line in zip(legend.get_texts(), legend.legend_handles)}
+    assert list(key) == groups[2::-1]
+    assert_allclose(ax.collections[0].get_facecolors()[:, :3], [key[group] for group in groups])
+
+
+def test_biplot_colours_numbers_with_a_bar_and_keeps_colours(pyplot):
+    model = PCA().fit(B)
+    assert plot.biplot(model, B, c=[1, 5, 2, 3]).figure.axes[1].get_ylim() == (1, 5)
+    for colours in ("red", ["red", "#f00", "r", "red"], [(1, 0, 0)] * 4, np.tile([1.0, 0, 0], (4, 1))):
+        ax = plot.biplot(model, B, c=colours)
+        assert (ax.get_legend(), len(ax.figure.axes)) == (None, 1)
+        assert (ax.collections[0].get_facecolors()[:, :3] == (1, 0, 0)).all()
+
+
+SPECTRA = table(3) @ np.sin(np.outer([1, 2, 3], np.linspace(0, 3, 400)))
+
+
+def test_crowded_names_stay_in_the_frame_with_no_level_lines(pyplot):
+    from matplotlib.text import Text
+
+    ax = plot.biplot(PCA(2).fit(SPECTRA), SPECTRA)
+    ax.figure.draw_without_rendering()
+    for text in ax.texts:
+        assert ax.bbox.y0 <= Text.get_window_extent(text).y0 < Text.get_window_extent(text).y1 <= ax.bbox.y1
+        assert text.arrow_patch is None or abs(text.xyann[1]) > 3 * abs(text.xyann[0])
+
+
+def test_ordered_columns_are_lines(pyplot):
+    frame = pytest.importorskip("pandas").DataFrame
+    years = PCA(2).fit(frame(table(4), columns=["1990", "2000", "2010", "2030"]))
+    assert_allclose(plot.loadings(years).lines[1].get_xydata(), np.c_[[1990, 2000, 2010, 2030], years.loadings_[:, 1]])
+    spectra = PCA(2).fit(SPECTRA)
+    assert_allclose(plot.loadings(spectra).lines[0].get_ydata(), spectra.loadings_[:, 0])
+    assert plot.loadings(spectra, kind="heatmap").images
+    assert plot.loadings(PCA(2).fit(frame(table(40)))).images
+    assert not plot.loadings(PCA().fit(B), kind="lines").images
+
+
+def test_control_chart(pyplot):
+    X = table(6)
+    model, ax = PCA(3).fit(X), pyplot.subplots()[1]
+    assert plot.control_chart(model, X, limits=(7, 8), ax=ax) is ax
+    for chart, values, limit in zip(ax.figure.axes, (model.hotelling_t2(X), model.reconstruction_error(X)), (7, 8)):
+        line, alarms, level = chart.lines
+        assert_allclose(line.get_ydata(), values)
+        assert_allclose(alarms.get_xdata(), np.flatnonzero(values > limit))
+        assert_allclose(level.get_ydata(), limit)
+    charts = plot.control_chart(model, X).figure.axes
+    assert_allclose([chart.lines[2].get_ydata()[0] for chart in charts], model.control_limits(X))
+
+
+def test_contributions(pyplot):
+    X = table(30)
+    model, row = PCA(3).fit(X), X[0] + 9 * (np.arange(30) == 17)
+    ax = plot.contributions(model, row)
+    assert ax.get_yticklabels()[0].get_text() == "x17"
+    shares = [part[17] / part.sum() for part in model.contributions(row)]
+    assert_allclose([bars[0].get_width() for bars in ax.containers], shares)
+    with pytest.raises(ValueError, match="one row"):
+        plot.contributions(model, X)
+
+
 def test_names_stay_text(pyplot):
     frame = pytest.importorskip("pandas").DataFrame(table(4), columns=NAMES)
     model = PCA().fit(frame)
-    for ax in (plot.biplot(model, frame), plot.loadings(model)):
+    plain = PCA().fit(B)
+    by_rows = plot.biplot(plain, B, labels=NAMES), plot.biplot(plain, B, c=NAMES)
+    lines, bars = plot.loadings(model, kind="lines"), plot.contributions(model, frame.iloc[0])
+    for ax in (plot.biplot(model, frame), plot.loadings(model), lines, bars, *by_rows):
         with pyplot.rc_context({"svg.fonttype": "none"}):
             ax.figure.savefig(svg := io.BytesIO(), format="svg")
         assert set(NAMES) <= set(ElementTree.fromstring(svg.getvalue()).itertext())
@@ -122,7 +210,8 @@ def test_names_do_not_overlap_at_200_columns(pyplot):
 @pytest.mark.parametrize("X", [np.ones((5, 3)), B * 1e-20, B.astype("f4")])
 def test_degenerate_models_can_be_drawn(pyplot, X):
     model = PCA().fit(X)
-    for ax in (plot.scree(model), plot.biplot(model, X), plot.loadings(model)):
+    others = plot.scree(model, log=True), plot.control_chart(model, X), plot.contributions(model, X[0])
+    for ax in (plot.scree(model), plot.biplot(model, X), plot.loadings(model), *others):
         ax.figure.draw_without_rendering()
         assert np.isfinite(ax.viewLim.get_points()).all()
 
