@@ -139,3 +139,20 @@ def test_labelled_contributions():
     assert q.index.equals(frame.index) and q.columns.equals(frame.columns)
     assert_allclose(q, PCA(3).fit(X).contributions(X).q)
     assert model.contributions(frame.iloc[4]).q.idxmax() == q.iloc[4].idxmax()
+
+
+@pytest.mark.parametrize("missing", ["mean", "em"])
+def test_rows_with_gaps_count_as_completed(rng, missing):
+    rows = np.where(rng.random(X.shape) < 0.05, np.nan, X)
+    rows[9] = rows[:, 4] = np.nan
+    model, seen = PCA(3, missing=missing).fit(rows), np.arange(200) != 9
+    t2, q = model.contributions(rows)
+    assert np.isnan([t2[9], q[9]]).all()
+    assert_allclose(np.nansum(t2[seen], axis=1), model.hotelling_t2(rows[seen]))
+    assert_allclose(np.nansum(q[seen], axis=1), model.reconstruction_error(rows[seen]))
+    assert_allclose(model.contributions(rows[3]).q, q[3])
+    completed = model.impute(rows[seen])
+    for method in ("jackson-mudholkar", "box"):
+        assert_allclose(model.control_limits(rows, method=method), model.control_limits(completed, method=method))
+    rotation = model.rotate()
+    assert_allclose(rotation.transform(rows)[seen], rotation.transform(completed), atol=1e-10)

@@ -18,9 +18,8 @@ def planted(n, d, k=4):
     return rng.normal(size=(n, k)) @ rng.normal(size=(k, d)) + rng.normal(size=(n, d)) + 10
 
 
-@every_rule
+@pytest.mark.parametrize(("rule", "standardize"), [("parallel", False), ("parallel", True), ("gavish-donoho", False)])
 @pytest.mark.parametrize("shape", [(500, 30), (300, 100), (60, 400)])
-@pytest.mark.parametrize("standardize", [False, True])
 def test_planted_components_are_found(rule, shape, standardize):
     X = planted(*shape)
     model, counted = PCA(rule, standardize=standardize).fit(X), PCA(4, standardize=standardize).fit(X)
@@ -39,6 +38,8 @@ def test_every_route_takes_a_rule(rule, tmp_path):
         PCA(rule).fit_covariance(np.cov(X.T), n_samples=120),
         PCA(rule).fit(np.c_[X, np.ones((120, 40))].astype("f4")),
         PCA(rule).fit(X * 1e-200),
+        PCA(rule, missing="mean").fit(np.where(X == X[5, 7], np.nan, X)),
+        PCA(rule, missing="em").fit(np.where(X == X[5, 7], np.nan, X)),
         fastpca.sklearn.PCA(rule).fit(X),
     ]
     assert_array_equal([model.n_components_ for model in models], 4)

@@ -140,7 +140,7 @@ def control_limits(fitted: Fitted, X: Any, alpha: float, method: str) -> Control
         # A model with no residual leaves only rounding, which must not be an alarm.
         eps = float(np.finfo(np.float32 if source.single else fitted.components.dtype).eps)
         floor = diagnostics.rounding_residual(metric, fitted.total, eps, t2)
-        if q <= floor and rows - 1 <= fitted.n_components < fitted.n_features:
+        if q <= floor and rows - 1 <= fitted.n_components < fitted.n_seen_features:
             raise ValueError(
                 f"{fitted.n_components} components fit these {rows} rows exactly, so they tell nothing of Q for a new "
                 "row; keep fewer components, or pass other rows"

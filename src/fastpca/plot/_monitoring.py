@@ -88,6 +88,9 @@ def contributions(model: Any, row: Any, *, top: int | None = 20, ax: Axes | None
     parts = np.array([np.asarray(part, np.float64).reshape(-1) for part in model.contributions(row)])
     if parts.shape[1] != model.n_features_in_:
         raise ValueError(f"row must be one row, not {parts.shape[1] // model.n_features_in_}")
+    if np.isnan(parts).all():
+        raise ValueError("row has no cells that were seen")
+    parts[np.isnan(parts)] = 0
     if model.n_components_ == model.n_features_in_:
         parts = parts[:1]  # Q is only rounding
     totals = parts.sum(axis=1)
