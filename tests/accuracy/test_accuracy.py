@@ -4,12 +4,11 @@ from functools import cache
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_less
+from numpy.testing import assert_allclose
 
 import fastpca
 import oracle
 from fastpca import PCA
-from fastpca._linalg.moments.native import dense_gram, dense_moments, errors_by_column, single_product_error
 from routes import FITS, MODELS, both_precisions, every_fit, every_route, solve
 
 # Each gives a table from its shape, the decades that it may span, and a generator.
@@ -205,36 +204,7 @@ FEW_VALUES = {
     "two levels": lambda n, d, rng: rng.choice([-1, 1], (n, d)) * rng.uniform(1, 2, d),
     "flags": lambda n, d, rng: rng.random((n, d)) < rng.uniform(0.01, 0.5, d),
     "rare spikes": lambda n, d, rng: 0.1 * rng.integers(0, 2, (n, d)) + 300 * (rng.random((n, d)) < 0.005),
-    "repeated rows": lambda n, d, rng: np.resize(rng.standard_normal((4, d)), (n, d)),
-    "an outlier": lambda n, d, rng: 0.002 * rng.integers(0, 2, (n, d)) * rng.uniform(0.1, 1, d),
-    "sorted levels": lambda n, d, rng: np.sort(rng.integers(0, 3, (n, d)), axis=0) * rng.uniform(1, 2, d) + 100,
 }
-
-
-def relative_errors(found, exact):
-    return np.triu(np.abs(found - exact)) / np.sqrt(np.outer(exact.diagonal(), exact.diagonal()))
-
-
-@pytest.mark.parametrize("kind", FEW_VALUES)
-@pytest.mark.parametrize(("n", "d"), [(256, 100), (1000, 70), (20_000, 30), (300_000, 4), (100_000, 17)])
-def test_the_estimate_bounds_float32_products(kind, n, d, rng):
-    X = FEW_VALUES[kind](n, d, rng).astype("f4")
-    X[0] += 1  # no column is constant
-    rows = oracle.centred(X)
-
-    def estimates(errors):
-        errors = np.maximum(errors, single_product_error(n))
-        return np.sqrt(np.outer(errors, errors))
-
-    accumulator = dense_moments(X, None, allow_single=True)
-    assert accumulator.product_error == single_product_error(n)
-    assert_array_less(
-        relative_errors(accumulator.covariance(1, False), rows.T @ rows), estimates(accumulator.column_errors)
-    )
-    wide = np.ascontiguousarray(rows.T, "f4")
-    exact = wide.astype("f8") @ wide.astype("f8").T
-    found = dense_gram(wide, None, block_squares := np.zeros(d))
-    assert_array_less(relative_errors(found, exact), estimates(errors_by_column(found.diagonal(), block_squares)))
 
 
 @pytest.mark.parametrize("size", [1000, 3000, 6000])

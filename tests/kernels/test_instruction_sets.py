@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 
 @pytest.mark.parametrize("name", [name for name in dispatch.available if name != dispatch.instruction_set])
 def test_kernels_of_another_instruction_set(name, run_python):
-    files = ["test_exact_integers.py"]
+    files = ["test_exact_integers.py", "test_cheap_products.py"]
     if not name.endswith("+dot") and name + "+dot" != dispatch.instruction_set:  # "+dot" changes only integer tiles
         files += ["test_kernels.py", "test_element_types.py"]
     code = f"""

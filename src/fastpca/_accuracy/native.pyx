@@ -12,4 +12,5 @@ cnp.import_array()
 
 include "spectrum.pxi"
 include "conditioning.pxi"
+include "products.pxi"
 include "row_sums.pxi"

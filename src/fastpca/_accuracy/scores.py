@@ -59,3 +59,29 @@ def need_exact_scores(scaling: Scaling, values: np.ndarray, axes: np.ndarray) ->
     if len(values) == len(scaling.variance) - scaling.constant_count:
         return False
     return bool((_noise(scaling, axes) > (tolerance(scaling.eps) / 2) ** 2 * values).any())
+
+
+def coupling_shifts(couplings: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The most that an entry off the diagonal moves either of two variances that are this far apart."""
+    gaps = np.maximum(np.abs(gaps), np.abs(couplings))
+    return np.divide(couplings * couplings, gaps, out=np.zeros_like(gaps), where=gaps > 0)
+
+
+def leak_errors(
+    scaling: Scaling, values: np.ndarray, measured: np.ndarray, couplings: np.ndarray, subtracted: np.ndarray
+) -> np.ndarray:
+    """Of `measured` variances that have these couplings to the `values`, once some of their leaks are subtracted."""
+    shifts = coupling_shifts(couplings, values - measured[:, None])
+    # A leak is known only as well as the variance that it came from.
+    left = measured[:, None] + tolerance(scaling.eps) * values
+    shifts *= np.divide(left, values, out=np.ones_like(shifts), where=subtracted)
+    return np.asarray(shifts.sum(axis=1) + _CANCELLED_ULPS * _EPS * measured)
+
+
+def are_repaired(
+    scaling: Scaling, values: np.ndarray, axes: np.ndarray, errors: np.ndarray, least_other: float
+) -> bool:
+    """As `are_resolved`, but the last variances need only be under the rounding of the input, which zeroes them."""
+    floors = np.minimum(np.einsum("ij,ij,j->i", axes, axes, scaling.floor), least_other)
+    real = ~np.logical_and.accumulate((values + errors <= floors)[::-1])[::-1]
+    return are_resolved(scaling, values[real], axes[real], errors[real])

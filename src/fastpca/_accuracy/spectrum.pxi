@@ -43,26 +43,11 @@ cdef Spectrum _spectrum(
     cdef Py_ssize_t d = scaling.accumulator.moments.d, count = cnp.PyArray_DIM(values, 0)
     if cnp.PyArray_DIM(axes, 0) < count:
         raise ValueError("each variance needs an axis")
-    cdef cnp.ndarray column_errors = scaling.accumulator.column_errors
-    cdef const double* errors = NULL
-    if column_errors is not None:
-        errors = doubles(column_errors)
     return Spectrum(
         &scaling.units, d, count, d - scaling.constant_count if possible < 0 else possible, doubles(values),
         cnp.PyArray_BYTES(axes), cnp.PyArray_ITEMSIZE(axes) == 4, scaling.accumulator.product_error,
-        errors, error,
+        NULL, error,
     )
-
-
-cdef double _cheap_total_error(Scaling scaling) noexcept:
-    """What products cheaper than float64 may add to the error of the total variance."""
-    cdef cnp.ndarray errors = scaling.accumulator.column_errors
-    cdef Py_ssize_t c
-    cdef double total = 0
-    if errors is not None:
-        for c in range(scaling.accumulator.moments.d):
-            total += max(doubles(errors)[c] - scaling.accumulator.product_error, 0.0) * scaling.units.variance[c]
-    return total
 
 
 cpdef bint rest_is_resolved(
@@ -73,7 +58,7 @@ cpdef bint rest_is_resolved(
     cdef double rest = scaling.total
     for i in range(kept):
         rest -= doubles(values)[i]
-    return product_error * scaling.total + _cheap_total_error(scaling) <= _tolerance(scaling, one_pass) * rest
+    return product_error * scaling.total <= _tolerance(scaling, one_pass) * rest
 
 
 cpdef bint deflated_rest_is_resolved(
@@ -81,7 +66,7 @@ cpdef bint deflated_rest_is_resolved(
 ) except -1:
     """The same for a `rest` that is the trace of the covariance with these axes projected out of it."""
     cdef Spectrum spectrum = _spectrum(scaling, values, axes, error, -1)
-    cdef double bound = spectrum.product_error * accuracy_kernels.width_outside(&spectrum) + _cheap_total_error(scaling)
+    cdef double bound = spectrum.product_error * accuracy_kernels.width_outside(&spectrum)
     cdef double least = spectrum.values[spectrum.count - 1]
     return least > 0 and bound + spectrum.count * error * (error / least) <= _tolerance(scaling, one_pass) * rest
 

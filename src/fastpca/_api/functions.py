@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy import nan, ndarray
 
+from fastpca._accuracy.precision import Needs, entries_are_accurate
 from fastpca._api.batched.options import stack_weights
 from fastpca._linalg import blocks
 from fastpca._linalg.batched.native import covariance_stack, solve
+from fastpca._linalg.moments.precision import FLOAT32
 from fastpca._linalg.products.native import apply_basis, as_mean, basis_map
 from fastpca._model.mapping import apply_map
 from fastpca._model.output import OutputType, follows_input, like_columns
@@ -19,6 +21,7 @@ from fastpca._runtime.checks import check_choice
 from fastpca._runtime.errors import BadValueError
 from fastpca._runtime.native import as_array, check_ddof, is_plain
 from fastpca._solvers.native import small_covariance
+from fastpca._solvers.precision import CheapProducts, cheap_products
 from fastpca._solvers.problem import accumulate_rows
 from fastpca._sources import Source, as_source, as_table_or_source, names_of, unframed
 from fastpca._sources.dense import check_table_shape
@@ -35,7 +38,9 @@ _SHORTCUT_GAPS = (_NO_GAPS, ("pairwise", nan, 2, "raise"), ("em", nan, 2, "raise
 
 
 def _of_source(source: Source, ddof: float, normalised: bool) -> np.ndarray:
-    accumulator = accumulate_rows(source, allow_single=True)
+    accumulator = accumulate_rows(source, False, cheap_products(source, Needs(0)))
+    if not entries_are_accurate(accumulator):
+        accumulator = accumulate_rows(source, False, CheapProducts(Needs(0), None, FLOAT32))
     if not normalised:
         return accumulator.covariance(accumulator.divisor(ddof, source.weighted), source.single, last_use=True)
     accumulator.divisor(0 if source.weighted else 1, source.weighted)

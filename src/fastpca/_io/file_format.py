@@ -23,7 +23,7 @@ from fastpca._io.state import (
     Member,
     MomentsState,
 )
-from fastpca._linalg.moments.native import Accumulator
+from fastpca._linalg.moments.native import Accumulator, ProductErrors
 from fastpca._solvers.native import SOLVERS, Settings
 
 Fields = dict[str, Any]  # of a `FitState` or `MomentsState`
@@ -152,6 +152,8 @@ def _accumulator_arrays(accumulator: Accumulator) -> dict[str, Any]:
         arrays: dict[str, Any] = {"moments/scatter": accumulator.scatter[upper]}
     else:
         arrays = {"moments/factor": accumulator.triangle[upper], "moments/factor_error": accumulator.factor_error}
+    if accumulator.product_errors is not None:
+        arrays["moments/product_errors"] = accumulator.product_errors.rows
     return arrays | {
         "moments/weight": float(accumulator.weight),
         "moments/mean": accumulator.mean_hi,
@@ -162,7 +164,7 @@ def _accumulator_arrays(accumulator: Accumulator) -> dict[str, Any]:
     }
 
 
-def _read_accumulator(archive: Archive) -> Accumulator:
+def _read_accumulator(archive: Archive, rows: int) -> Accumulator:
     mean = archive.array("moments/mean", (None,))
     d = len(mean)
     triangular = "moments/factor" in archive.unread
@@ -179,6 +181,10 @@ def _read_accumulator(archive: Archive) -> Accumulator:
         "the weight or the scatter's error is out of range",
     )
     _require((np.frexp(accumulator.scale)[0] == 0.5).all(), "a gain is not a power of two")
+    if "moments/product_errors" in archive.unread:
+        errors = archive.array("moments/product_errors", (None, d))
+        _require((errors >= 0).all(), "an error of the products is negative")
+        accumulator.product_errors = ProductErrors(errors, 0, rows)
     if (triangle := accumulator.triangle) is not None:
         triangle[_upper(d)], accumulator.factor_error = entries, archive.number("moments/factor_error")
         accumulator.scatter[:] = np.einsum("ij,ij->j", triangle, triangle)
@@ -202,7 +208,7 @@ def _read_moments(archive: Archive) -> Fields:
     moments = _read_fields(archive, _EMPTY_MOMENTS)
     _require((moments["halflife"] or 0) >= 0 and moments["rows"] >= 0, "the halflife or the number of rows is negative")
     if moments["rows"]:
-        moments["accumulator"] = accumulator = _read_accumulator(archive)
+        moments["accumulator"] = accumulator = _read_accumulator(archive, moments["rows"])
         moments |= _read_fields(archive, _OTHER_MOMENTS, d=accumulator.d)
         in_range = moments["count"] > 0 and moments["squared_weights"] >= 0
         _require(in_range, "the count or the sum of squared weights is out of range")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastpca._linalg.moments.native import Accumulator, dense_gram, dense_moments
+from fastpca._linalg.moments.precision import Precision
 from fastpca._linalg.products import native as products
 from fastpca._linalg.products.native import Affine
 from fastpca._linalg.sparse.moments import sparse_moments
@@ -23,11 +24,11 @@ def gives_float32(block: Block) -> bool:
 
 
 def accumulate(
-    block: Block, weights: np.ndarray | None, diagonal: bool = False, allow_single: bool = False
+    block: Block, weights: np.ndarray | None, diagonal: bool = False, precision: Precision | None = None
 ) -> Accumulator:
     if isinstance(block, SparseRows):
         return sparse_moments(block, weights, diagonal)
-    return dense_moments(block, weights, diagonal, allow_single)
+    return dense_moments(block, weights, diagonal, precision)
 
 
 def join_columns(parts: list[Accumulator]) -> Accumulator:
@@ -68,9 +69,9 @@ def scatter_times(block: Block, centering: Centering, axes: np.ndarray, weights:
     return products.scatter_times(block, centering, axes, weights)
 
 
-def gram(block: Block, centering: Centering, block_squares: np.ndarray | None = None) -> np.ndarray:
+def gram(block: Block, centering: Centering) -> np.ndarray:
     """The upper triangle of C @ C.T; see `dense_gram`."""
-    return block.gram(centering) if isinstance(block, SparseRows) else dense_gram(block, centering, block_squares)
+    return block.gram(centering) if isinstance(block, SparseRows) else dense_gram(block, centering)
 
 
 def check_values(block: Block, name: str = "X") -> None:

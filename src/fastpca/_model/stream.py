@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastpca._accuracy.native import growth_limits, householder_error, stays_within
+from fastpca._accuracy.precision import Needs
+from fastpca._accuracy.stream_budget import Budget, may_gain, new_budget
 from fastpca._io.state import GapsState, MomentsState, fields_of
-from fastpca._linalg.moments.native import Accumulator, Scaling, unbiased_exponential_divisor
+from fastpca._linalg.moments.native import Accumulator, Scaling, merged_errors, unbiased_exponential_divisor
+from fastpca._linalg.moments.precision import FLOAT64, Products
 from fastpca._model.clip import clip_rows
 from fastpca._model.fitted import Fitted
 from fastpca._model.native import AtomicStream
@@ -22,7 +25,8 @@ from fastpca._solvers import covariance
 from fastpca._solvers.column_rules import for_columns, scale_moments
 from fastpca._solvers.factor import triangular_form
 from fastpca._solvers.native import Settings, has_column_rules
-from fastpca._solvers.problem import EPS, accumulate_rows
+from fastpca._solvers.precision import CheapProducts, needs_of
+from fastpca._solvers.problem import accumulate_rows
 from fastpca._solvers.svd import triangular_rows
 from fastpca._sources import Source, as_table_or_source, is_stream, names_of, source_of
 from fastpca._sources.names import positions_of
@@ -53,6 +57,8 @@ class Stream(AtomicStream, MomentsState):
     """
 
     fitted: Fitted | None  # a model's answer for these rows, until more arrive
+    budget: Budget | None = None  # for the errors of cheap products
+    needs = Needs(0)
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Stream:
@@ -69,6 +75,7 @@ class Stream(AtomicStream, MomentsState):
                 "fitted": self.fitted,
                 "limits": self.limits,
                 "checked_rows": self.checked_rows,
+                "budget": self.budget,
             }
 
     def copy(self) -> Stream:
@@ -113,12 +120,14 @@ class Stream(AtomicStream, MomentsState):
         for_each_batch(batches, sample_weight, add, progress)
         if part.gaps is not None:
             self.layout = self.layout if self.width else part.layout
+            self._promise_only(part.resolved)
             self._add_gaps(part.gaps._replace(names=part.names))
         if part.accumulator is not None or self.accumulator is not None:
             batch = part.accumulator or Accumulator.empty(self.seen().d)
             halflives = 0 if self.halflife is None else rows / self.halflife
             fields = part.names, part.single, part.weighted, part.rows, part.count, part.squared_weights
             self.layout = self.layout if self.width else part.layout
+            self._promise_only(part.resolved)
             self._add_moments(batch.whole(), BatchFields(*fields, halflives))
 
     def _open(self, X: Any, sample_weight: Any, settings: Settings | None) -> Source | None:
@@ -134,6 +143,8 @@ class Stream(AtomicStream, MomentsState):
             if is_row and not is_plain(X):
                 table.names = self.names or names_of(X)
         self._check_width(table)
+        if (needs := Needs(0) if settings is None else needs_of(settings)) != self.needs:
+            self.needs, self.budget = needs, None
         if settings is None:
             return table
         if not self.width:
@@ -191,13 +202,37 @@ class Stream(AtomicStream, MomentsState):
             triangular = source.shape[0] <= source.shape[1] and not source.single
         else:
             triangular = accumulator.triangle is not None
-        batch = triangular_rows(source) if triangular else accumulate_rows(source)
+        batch = triangular_rows(source) if triangular else self._scatter_of(source)
         # Only now, because a Dask array's rows are counted on the way.
         fields = fields or BatchFields(
             source.names, source.single, source.weighted, source.counted_rows(), batch.weight
         )
         if not self._try_to_absorb(batch, fields):
             self._try_to_absorb(triangular_rows(source), fields)
+
+    def _scatter_of(self, source: Source) -> Accumulator:
+        """In the cheapest products that the rows so far allow."""
+        n, d = source.shape
+        if not (source.single and self.single and self.halflife is None and may_gain(self.rows, n, d)):
+            return accumulate_rows(source)
+        with self.lock:
+            rows, errors, budget = self.rows, self.seen().product_errors, self.budget
+            if budget is None or rows >= budget.until:
+                budget = self.budget = new_budget(self.seen(), rows, n, self.needs)
+        precision = budget.precision._replace(first_term=rows)
+        batch = accumulate_rows(source, False, CheapProducts(self.needs, None, precision))
+        if batch.product_errors is None:
+            return batch
+        if budget.allows(merged_errors(errors, batch.product_errors)):
+            self._promise_only(None if budget.rest is None else int(self.needs.kept))
+            return batch
+        self.budget = budget._replace(precision=FLOAT64, until=2 * rows)
+        return accumulate_rows(source)
+
+    def _promise_only(self, count: int | None) -> None:
+        """Note that cheap products may have left all but this many variances unresolved."""
+        if count is not None:
+            self.resolved = min(self.resolved or count, count)
 
     def _add_moments(self, batch: Accumulator, fields: BatchFields) -> None:
         if not self._try_to_absorb(batch, fields):
@@ -304,13 +339,20 @@ class Stream(AtomicStream, MomentsState):
             )
         # More rows only enlarge the scatter's eigenvalues, so those that the fit resolved stay resolved.
         count, resolved = settings.n_components, self.resolved
-        if resolved is None or (type(count) is int and count <= resolved):
+        if resolved is None:
+            return
+        before = needs_of(self.fitted.settings) if self.fitted else self.needs
+        if type(count) is int and count <= resolved and needs_of(settings)[1:] == before[1:]:
             return
         with self.lock:
             settings = for_columns(settings, self.names, self.seen().d)
-            if self.seen().product_error > 1e3 * EPS and not covariance.is_resolved(self.scaling(settings)):
+            accumulator = self.seen()
+            checked = min(count, accumulator.d) if type(count) is int else accumulator.d
+            if accumulator.products is not Products.FLOAT64 and not covariance.is_resolved(
+                self.scaling(settings), checked
+            ):
                 raise ValueError(
                     "partial_fit cannot go on from this model, whose float32 sums are known to resolve only "
-                    f"{resolved} variances; set n_components={resolved}, or use partial_fit from the start"
+                    f"the {resolved} variances that it kept then; restore its settings, or start again with these"
                 )
-            self.resolved = None
+            self.resolved = checked if checked < accumulator.d else None

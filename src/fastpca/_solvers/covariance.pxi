@@ -8,10 +8,12 @@ from functools import partial
 import numpy as np
 
 from fastpca._accuracy import scores
+from fastpca._accuracy.native import product_bounds
 from fastpca._linalg.products.native import multiply
 from fastpca._solvers import polish, refinement, svd
 from fastpca._solvers.counting import must_be_resolved, truncate
 from fastpca._solvers.problem import Solution
+from fastpca._solvers.repair import repair_all, repair_leading
 
 cimport numpy as cnp
 
@@ -54,9 +56,9 @@ cdef double _rest(Scaling scaling, cnp.ndarray matrix, tuple pairs, bint one_pas
     return rest if deflated_rest_is_resolved(scaling, values, axes, error, rest, one_pass) else -1
 
 
-cdef inline _remove_leaks(cnp.ndarray matrix, cnp.ndarray values, cnp.ndarray axes, Py_ssize_t rank):
+cdef inline _remove_leaks(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, Py_ssize_t rank):
     if rank and doubles(values)[rank - 1] < LEAK_RANGE * doubles(values)[0]:
-        polish.remove_leaks(values[:rank], axes, partial(multiply, right=matrix))
+        polish.remove_leaks(values[:rank], axes, partial(multiply, right=scaling.matrix()))
 
 
 cpdef solve_scatter(Scaling scaling, settings, Py_ssize_t most, Py_ssize_t rows, table):
@@ -67,21 +69,27 @@ cpdef solve_scatter(Scaling scaling, settings, Py_ssize_t most, Py_ssize_t rows,
     cdef cnp.ndarray matrix = scaling.matrix()
     cdef double rest
     rule = (<tuple>settings)[0]
+    # A stream has kept the errors of its cheap products within the promise as it went.
+    bounds = None if one_pass or scaling.accumulator.product_errors is None else product_bounds(scaling)
     if type(rule) is int and most < possible:
         values, axes, error = pairs = varying_eigenpairs(scaling, matrix, most, not one_pass)
         if first_unresolved(scaling, values, axes, error, most, possible, one_pass) == most:
             rest = _rest(scaling, matrix, pairs, one_pass)
+            if bounds is not None and not repair_leading(table, scaling, bounds, values, axes, rest, possible):
+                return solve_scatter(refinement.in_float64(table, settings), settings, most, rows, table)
             if rest >= 0 and zero_noise(scaling, values, axes, 0, 0, 0, possible) == most:
-                _remove_leaks(matrix, values, axes, most)
+                _remove_leaks(scaling, values, axes, most)
                 return new_record(Solution, (scaling, values, axes, rest, "covariance"))
 
     values, axes, error = varying_eigenpairs(scaling, matrix, d, not one_pass)
     if rule is not None and most < possible or type(rule) is float:
         checked = must_be_resolved(settings, values, scaling, most, scaling.accumulator.product_error)
-    if first_unresolved(scaling, values, axes, error, checked, possible, one_pass) == checked:
-        _remove_leaks(matrix, values, axes, zero_noise(scaling, values, axes, 0, 0, 0, possible))
-    elif not one_pass and scaling.accumulator.column_errors is not None:
-        return solve_scatter(refinement.in_float64(table, settings), settings, most, rows, table)
+    if bounds is not None:
+        if not repair_all(table, scaling, bounds, (values, axes, error), checked, possible):
+            return solve_scatter(refinement.in_float64(table, settings), settings, most, rows, table)
+        _remove_leaks(scaling, values, axes, np.count_nonzero(values))
+    elif first_unresolved(scaling, values, axes, error, checked, possible, one_pass) == checked:
+        _remove_leaks(scaling, values, axes, zero_noise(scaling, values, axes, 0, 0, 0, possible))
     elif not one_pass:
         return refinement.solve(table, settings, scaling, (values, axes, error), most, possible)
     elif scaling.accumulator.moments.triangle != NULL:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from fastpca._accuracy.native import first_unresolved
+from fastpca._accuracy.native import first_unresolved, product_bounds
 from fastpca._linalg.moments.native import Scaling
 from fastpca._solvers.counting import most_components
 from fastpca._solvers.native import Settings, solve_scatter, varying_eigenpairs
+from fastpca._solvers.precision import cheap_products, needs_of
 from fastpca._solvers.problem import Solution, scale_rows
 from fastpca._sources import Source
 
 
 def solve(source: Source, settings: Settings) -> Solution:
-    scaling = scale_rows(source, settings, False, True)
+    scaling = scale_rows(source, settings, False, cheap_products(source, needs_of(settings)))
     return solve_moments(scaling, settings, source.counted_rows(), source)
 
 
@@ -22,8 +23,10 @@ def solve_moments(
     return solve_scatter(scaling, settings, most, rows, source)
 
 
-def is_resolved(scaling: Scaling) -> bool:
-    """Whether every variance is known to the promised tolerance, so that more rows may be added to the moments."""
-    d = scaling.accumulator.d
-    values, axes, error = varying_eigenpairs(scaling, scaling.matrix(), d)
-    return first_unresolved(scaling, values, axes, error, d) == d
+def is_resolved(scaling: Scaling, count: int) -> bool:
+    """Whether this many variances are known to the promised tolerance, so that more rows may be added to them."""
+    values, axes, error = varying_eigenpairs(scaling, scaling.matrix(), count)
+    bounds, possible = product_bounds(scaling), scaling.accumulator.d - scaling.constant_count
+    if bounds is not None and bounds.doubtful(values, axes, count, possible, scaling.total, 1):
+        return False
+    return first_unresolved(scaling, values, axes, error, count) == count

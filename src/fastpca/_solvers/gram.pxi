@@ -11,12 +11,14 @@ from functools import partial
 
 import numpy as np
 
+from fastpca._accuracy.native import ErrorBounds
 from fastpca._linalg import blocks, orthonormal
 from fastpca._linalg.eigen.native import jacobi_eigenpairs
-from fastpca._linalg.moments.native import exact_gram, finish_gram
+from fastpca._linalg.moments.native import exact_gram, finish_gram, merged_errors
 from fastpca._linalg.sparse.rows import SparseRows, take_centering
 from fastpca._solvers import svd
 from fastpca._solvers.counting import kept_count, most_components, truncate
+from fastpca._solvers.precision import cheap_products, needs_of
 
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
@@ -24,7 +26,7 @@ from libc.math cimport sqrt
 
 from fastpca._accuracy.native cimport RowSums, zero_noise
 from fastpca._linalg.eigen.native cimport rough_eigenpairs
-from fastpca._linalg.moments.native cimport Scaling, errors_by_column, single_product_error
+from fastpca._linalg.moments.native cimport Scaling
 from fastpca._runtime.native cimport doubles, new_array, new_matrix, new_vector
 
 cdef enum:
@@ -43,7 +45,7 @@ cdef tuple _rotated(list chain, block, centering):
     return block, centering
 
 
-cpdef tuple _gram_of_columns(list chain, bint single, bint plain, block, centering):
+cpdef tuple _gram_of_columns(list chain, cheap, bint plain, block, centering):
     """`plain` says that any means are the block's own, and that all columns that vary have one scale."""
     if plain and not chain and not isinstance(block, SparseRows):
         matrix = exact_gram(block, centering[0] is not None)
@@ -51,15 +53,11 @@ cpdef tuple _gram_of_columns(list chain, bint single, bint plain, block, centeri
             matrix *= centering[2].max() ** 2
             return matrix, None
     block, centering = _rotated(chain, block, centering)
-    block_squares = np.zeros(block.shape[0]) if single else None
-    return blocks.gram(block, centering, block_squares), block_squares
+    return (blocks.gram(block, centering), None) if cheap is None else cheap.gram(block, centering)
 
 
 def _add_grams(tuple first, tuple second):
-    for total, part in zip(first, second):
-        if total is not None:
-            total += part
-    return first
+    return np.add(first[0], second[0], out=first[0]), merged_errors(first[1], second[1])
 
 
 cpdef _combine_into(list chain, bint single, cnp.ndarray mix, block, centering, cnp.ndarray out):
@@ -92,7 +90,7 @@ cdef class _Rows:
     cdef list chain
     cdef object only_block
     cdef Py_ssize_t n, d
-    cdef double single_error
+    cdef object bounds  # on the errors of cheap products, or None
     cdef bint single
 
     def __cinit__(self, source, Scaling scaling):
@@ -116,7 +114,7 @@ cdef class _Rows:
         )
 
     cdef double product_error(self) noexcept:
-        return self.single_error if self.single else ALIKE_ROWS * self.scaling.accumulator.product_error
+        return ALIKE_ROWS * self.scaling.accumulator.product_error
 
     cdef cnp.ndarray weighted(self, cnp.ndarray combinations, Py_ssize_t count, const double* values):
         """The first `count` combinations, as ones of the rotated rows, each over the root of any `values`."""
@@ -132,18 +130,27 @@ cdef class _Rows:
                 out[i * self.n + j] = entries[i * self.n + j] * gain * (roots[j] if roots else 1)
         return result
 
-    cdef cnp.ndarray gram(self):
+    cdef cnp.ndarray gram(self, settings):
+        cheap = cheap_products(self.source, needs_of(settings)._replace(standardize=False), 1) if self.single else None
         centering = self.scaling.centering
         plain = not (self.scaling.single or self.scaling.units.standardize or self.source.weighted)
         if self.only_block is not None:
-            matrix, block_squares = _gram_of_columns(self.chain, self.single, plain, self.only_block, centering)
+            matrix, errors = _gram_of_columns(self.chain, cheap, plain, self.only_block, centering)
         else:
-            task = partial(_gram_of_columns, self.chain, self.single, plain)
-            matrix, block_squares = self.source.reduce_columns(task, _add_grams, centering, bool(self.chain))
-        if self.single:
-            errors = errors_by_column(matrix.diagonal(), block_squares)
-            self.single_error = max(single_product_error(self.d), errors.max())
+            task = partial(_gram_of_columns, self.chain, cheap, plain)
+            matrix, errors = self.source.reduce_columns(task, _add_grams, centering, bool(self.chain))
+        self.single = errors is not None
+        self.bounds = ErrorBounds(errors, self.roots, 1) if self.single else None
         return finish_gram(matrix, None if self.chain else self.roots)
+
+    cdef bint products_leave_rest(self, cnp.ndarray values, Py_ssize_t kept) except -1:
+        if self.bounds is None:
+            return True
+        summed = values[:kept].sum()
+        return self.bounds.resolves_rest(self.scaling.total - summed, summed, values[0])
+
+    cdef bint products_resolve(self, tuple pairs, Py_ssize_t kept) except -1:
+        return self.bounds is None or not self.bounds.doubtful(pairs[0], pairs[1], kept, self.n, self.scaling.total)
 
     cdef combine(self, cnp.ndarray mix, cnp.ndarray out):
         centering = self.scaling.centering
@@ -158,7 +165,7 @@ cdef tuple _solve_rows(_Rows rows, settings, Py_ssize_t most, Py_ssize_t possibl
     """Eigenpairs of the Gram matrix, just `most` or all `possible` ones, and how many of them are resolved."""
     cdef Py_ssize_t needed, count = min(most, possible) if type(settings.n_components) is int else possible
     cdef RowSums verdicts = rows.verdicts
-    cdef cnp.ndarray values, combinations, errors, matrix = rows.gram()
+    cdef cnp.ndarray values, combinations, errors, matrix = rows.gram(settings)
     for _ in range(MOST_ROTATIONS):
         if rows.chain:
             pairs = (*jacobi_eigenpairs(matrix), 0.0)
@@ -169,11 +176,11 @@ cdef tuple _solve_rows(_Rows rows, settings, Py_ssize_t most, Py_ssize_t possibl
         errors = verdicts.gram_errors(matrix, pairs, rows.product_error())
         needed = possible if settings.n_components == "mle" else kept_count(settings, values, rows.scaling, most)
         needed = min(needed, count)
-        if not verdicts.leave_resolved_rest(values, errors, needed):
+        if not (verdicts.leave_resolved_rest(values, errors, needed) and rows.products_leave_rest(values, needed)):
             needed = possible  # the rest must then be the sum of the other variances
         if count == possible and doubles(values)[needed - 1] <= verdicts.surely_real:
             needed = possible  # whether a kept variance is noise depends on the later ones
-        if needed <= count and verdicts.are_resolved(values, errors, needed):
+        if needed <= count and verdicts.are_resolved(values, errors, needed) and rows.products_resolve(pairs, needed):
             return values[:count], combinations, needed
         if count < possible and not rows.single:
             count = possible
@@ -181,7 +188,7 @@ cdef tuple _solve_rows(_Rows rows, settings, Py_ssize_t most, Py_ssize_t possibl
         if not rows.single:
             rows.chain.append(rows.weighted(combinations, rows.n, NULL))
         rows.single = False
-        matrix = rows.gram()
+        matrix = rows.gram(settings)
     raise np.linalg.LinAlgError("the Gram route could not resolve the smallest variances")
 
 

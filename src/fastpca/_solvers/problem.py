@@ -15,6 +15,7 @@ from fastpca._solvers.column_rules import scale_moments
 
 if TYPE_CHECKING:
     from fastpca._solvers.native import Settings
+    from fastpca._solvers.precision import CheapProducts
     from fastpca._sources import Source
 
 EPS = float(np.finfo(np.float64).eps)
@@ -35,16 +36,16 @@ def _column_moments(weights: np.ndarray | None, block: blocks.Block, _: object) 
     return [blocks.accumulate(block, weights, diagonal=True)]
 
 
-def accumulate_rows(source: Source, diagonal: bool = False, allow_single: bool = False) -> Accumulator:
+def accumulate_rows(source: Source, diagonal: bool = False, cheap: CheapProducts | None = None) -> Accumulator:
     if diagonal and source.by_columns:
         task = partial(_column_moments, source.weights)
         return blocks.join_columns(source.reduce_columns(task, iadd, (None, None, None), drop_unweighted=False))
-    task = partial(blocks.accumulate, diagonal=diagonal, allow_single=allow_single)
-    return source.reduce(task, Accumulator.merge, 1 if diagonal else source.shape[1] // 2)
+    summed = cheap.moments if cheap else partial(blocks.accumulate, diagonal=diagonal)
+    return source.reduce(summed, Accumulator.merge, 1 if diagonal else source.shape[1] // 2)
 
 
-def scale_rows(source: Source, settings: Settings, diagonal: bool, allow_single: bool = False) -> Scaling:
-    accumulator = accumulate_rows(source, diagonal, allow_single)
+def scale_rows(source: Source, settings: Settings, diagonal: bool, cheap: CheapProducts | None = None) -> Scaling:
+    accumulator = accumulate_rows(source, diagonal, cheap)
     divisor = accumulator.divisor(settings.ddof, source.weighted)
     scaling = scale_moments(accumulator, divisor, source.single, settings)
     if accumulator.weight * scaling.total > _LARGEST_SCATTER:

@@ -52,16 +52,20 @@ def _combine(first: Measured, second: Measured) -> Measured:
     return first[0].merge(second[0]), first[1] + second[1]
 
 
+def measure_scores(source: Source, scaling: Scaling, axes: np.ndarray, cross: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance of the scores along these axes and, with `cross`, their covariance with the columns."""
+    task = partial(_measure, centering=scaling.centering, tail=axes, cross=cross)
+    accumulator, products = source.reduce(task, _combine, len(axes), held=len(axes), drop_unweighted=True)
+    return second_moments(accumulator, scaling), np.asarray(products) / scaling.divisor
+
+
 def _scores_covariance(
     source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, start: int
 ) -> np.ndarray:
-    tail = axes[start:]
-    task = partial(_measure, centering=scaling.centering, tail=tail, cross=start > 0)
-    accumulator, cross = source.reduce(task, _combine, len(tail), held=len(tail), drop_unweighted=True)
     matrix = np.diag(values)
-    matrix[start:, start:] = second_moments(accumulator, scaling)
+    matrix[start:, start:], image = measure_scores(source, scaling, axes[start:], start > 0)
     if start:
-        matrix[start:, :start] = multiply(np.asarray(cross), axes[:start].T) / scaling.divisor
+        matrix[start:, :start] = multiply(image, axes[:start].T)
         matrix[:start, start:] = matrix[start:, :start].T
     return matrix
 

@@ -2,6 +2,7 @@
 #
 # Each function returns None for what it does not cover, and the caller then takes the full route.
 
+from fastpca._linalg.moments.precision import FLOAT32
 from fastpca._solvers.counting import most_components
 
 cimport numpy as cnp
@@ -53,6 +54,6 @@ def small_solution(X, settings):
         return None
     if has_column_rules(settings):
         return None
-    cdef Accumulator moments = dense_moments(X, None, False, True)
+    cdef Accumulator moments = dense_moments(X, None, False, FLOAT32 if is_single(X) else None)
     cdef Scaling scaling = Scaling.__new__(Scaling, moments, n - <double>ddof, is_single(X), center, standardize)
     return solve_scatter(scaling, settings, most_components(settings, n, table.cols), n, X)

@@ -71,7 +71,7 @@ cdef int _solve_gram(const Table* centered, const Spectrum* spectrum, bint* reso
         return NEEDS_WORKSPACE
     memset(matrix, 0, n * n * sizeof(double))
     memset(spectrum.values, 0, spectrum.count * sizeof(double))
-    cdef GramJob products = GramJob(centered[0], no_centering(), span(0, d), span(0, n), span(0, n), matrix, NULL)
+    cdef GramJob products = GramJob(centered[0], no_centering(), span(0, d), span(0, n), span(0, n), matrix, NULL, 0)
     cdef int status = gram(&products, arena)
     if status != OK:
         return status

@@ -3,6 +3,7 @@
 from fastpca._kernels.abi.syrk cimport *
 
 include "syrk.pxi"
+include "product_errors.pxi"
 include "syrk_column_major.pxi"
 include "syrk_short_rows.pxi"
 include "centered_columns.pxi"

@@ -119,7 +119,7 @@ cdef inline Py_ssize_t _heaviest(const real* roots, Py_ssize_t count) noexcept n
 
 
 cdef void _start(Accumulation* state, const ScatterJob* job) noexcept nogil:
-    cdef Py_ssize_t i, margin, d = job.moments.d
+    cdef Py_ssize_t d = job.moments.d
     state.table = &job.table
     state.weight = 0
     state.diagonal = job.moments.diagonal
@@ -133,10 +133,7 @@ cdef void _start(Accumulation* state, const ScatterJob* job) noexcept nogil:
     if not state.out.blank:
         memset(state.out.data, 0, (job.left.count if state.diagonal else d * d) * sizeof(double))
     elif state.out.triangle:
-        # Merging reads up to a cache line left of the diagonal, where no tile may write.
-        for i in range(job.left.start, job.left.start + job.left.count):
-            margin = min(i, <Py_ssize_t>(CACHE_LINE // sizeof(double)))
-            memset(job.moments.scatter + i * d + i - margin, 0, margin * sizeof(double))
+        clear_left_of_diagonal(job.moments.scatter, d, job.left)
 
 
 cdef int _add_block(
@@ -192,6 +189,20 @@ cdef inline ScatterMethod _choose_method(const ScatterJob* job) noexcept nogil:
     return BY_ROWS
 
 
+cdef void _record_errors(
+    ErrorMeter* meter, const Accumulation* state, ScatterMethod method, Span rows, const real* roots, real factor
+) noexcept nogil:
+    cdef const Band* band = &state.bands[0]
+    cdef Terms terms = Terms(state.table, rows, band.cols.start, band.shift_scale, False, roots, band.block_extent)
+    if method == BY_ROWS:
+        record_errors(meter, &state.out, &terms, &band.panel, rows.count, factor)
+    else:
+        record_errors(
+            meter, &state.out, &terms, NULL,
+            ceil_div(rows.count, LANES if method == BY_COLUMNS else rows_in_a_vector(state.table)), factor,
+        )
+
+
 cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
     """Blocks of the same rows choose the same shifts and scales, so threads can share out one scatter."""
     if job.rows.count == 1 and job.weights.data == NULL and job.left.count == job.table.cols:
@@ -212,6 +223,7 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
     if state.band_count == 2:
         take_band(&state.bands[1], arena, job.right, depth, method)
     cdef real* roots = take_reals(arena, depth) if job.weights.data != NULL else NULL
+    cdef ErrorMeter meter = take_meter(arena, job.errors, job.table.cols, job.left, state.band_count == 1)
     if exhausted(arena):
         return NEEDS_WORKSPACE
     _start(&state, job)
@@ -228,13 +240,13 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
         if weight == 0:
             continue
         recenter = state.weight + weight > REGROWTH * centered_weight
-        factor = dither(rows.start // depth) if SINGLE else 1
+        factor = dither(job.first_term + rows.start) if SINGLE else 1
         if not isfinite(state.weight + weight) or _add_block(&state, rows, roots, weight, factor, recenter) != OK:
             return NOT_FINITE
         if recenter:
             centered_weight = state.weight
         gain = 1 / (<double>factor * factor)
-        note_diagonal(&state.out, state.bands[0].factors)
+        note_diagonal(&meter, &state.out)
         if state.diagonal:
             _add_squares(&state.bands[0], rows.count, gain, state.out.data)
         elif method == BY_ROTATIONS:
@@ -246,10 +258,8 @@ cdef int scatter(ScatterJob* job, Arena* arena) noexcept nogil:
             prefetcher = plan_prefetch(&job.table, following, job.right, syrk_steps(&state.out, rows.count))
             syrk_panels(REALS, &state.bands[0].panel, &_right(&state).panel, rows.count, gain, &state.out, &prefetcher)
             state.out.blank = False
-        add_block_squares(
-            &state.out, state.bands[0].factors, state.bands[0].shift_scale.scale, depth,
-            job.block_squares + job.left.start,
-        )
+        if SINGLE and meter.errors != NULL:
+            _record_errors(&meter, &state, method, rows, roots, factor)
 
     if state.weight > 0:
         _add_sums_product(&state, -1)

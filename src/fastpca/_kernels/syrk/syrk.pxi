@@ -19,38 +19,12 @@ cdef inline Py_ssize_t syrk_steps(const Output* out, Py_ssize_t depth) noexcept 
     return depth * (tiles // 2 + 1 if out.triangle else tiles)
 
 
-cdef inline real dither(Py_ssize_t block_number) noexcept nogil:
-    """A factor in [1, 2) for one block of float32 products, which is divided out again in float64.
-
-    Data with few distinct values rounds the same way in every block. Scaled differently each time, its errors
-    average out like anyone's, which the float32 error estimate relies on.
-    """
-    return <real>(1 + (<uint32_t>(block_number * 2654435769U) >> 9) / 8388608.0) if SINGLE else 1
-
-
-cdef inline void note_diagonal(const Output* out, double* before) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(out.rows if SINGLE and out.triangle else 0):
-        before[i] = 0
-        if not out.blank:
-            before[i] = out.data[i * (out.row_step + 1)]
-
-
-cdef inline void add_block_squares(
-    const Output* out, const double* before, const real* scale, Py_ssize_t depth, double* block_squares
-) noexcept nogil:
-    """Add the square of what each diagonal entry has gained from one block of float32 products, without its `scale`.
-
-    A column's squared total over this sum is how many blocks its errors average over: few, if it has an outlier.
-    """
-    cdef Py_ssize_t i
-    cdef double gained, factor, share = <double>SYRK_DEPTH / max(depth, <Py_ssize_t>SYRK_DEPTH)
-    for i in range(out.rows if SINGLE and out.triangle else 0):
-        gained = out.data[i * (out.row_step + 1)] - before[i]
-        if scale != NULL:
-            factor = scale[i]
-            gained /= factor * factor
-        block_squares[i] += gained * gained * share
+cdef void clear_left_of_diagonal(double* matrix, Py_ssize_t order, Span rows) noexcept nogil:
+    """Merging reads up to a cache line left of the diagonal, where no tile may write."""
+    cdef Py_ssize_t i, margin
+    for i in range(rows.start, rows.start + rows.count):
+        margin = min(i, <Py_ssize_t>(CACHE_LINE // sizeof(double)))
+        memset(matrix + i * order + i - margin, 0, margin * sizeof(double))
 
 
 cdef inline void _add_sums(

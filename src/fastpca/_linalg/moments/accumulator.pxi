@@ -46,8 +46,7 @@ cdef int _write(
 def _restore(Py_ssize_t d, bint diagonal, data, errors, compensation, int deferred):
     cdef Accumulator self = new_accumulator(d, diagonal, len(data) > moments_size(d, diagonal))
     self.data[:] = data
-    self.product_error, self.factor_error, column_errors = errors
-    self.column_errors = None if column_errors is None else np.array(column_errors, np.float64)
+    self.product_error, self.factor_error, self.product_errors = errors
     self.compensation = None if compensation is None else np.array(compensation, np.float64)
     self.deferred = deferred
     return self
@@ -77,9 +76,9 @@ def unbiased_exponential_divisor(double weight, double squared_weights):
 cdef class Accumulator:
     """Weight, two-part mean and scatter in one float64 array; see `Moments` in abi/moments.pxd.
 
-    `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj). After float32 products, some
-    columns may have larger `column_errors`. A long chain of merges gets a `compensation` (see merge.pxi), which stops
-    the error from growing.
+    `product_error` is the error of a scatter entry relative to sqrt(S_ii * S_jj). Products cheaper than float64 add the
+    `product_errors` that were measured with them. A long chain of merges gets a `compensation` (see merge.pxi), which
+    stops the error from growing.
 
     In triangular form, `scatter` is only the diagonal, and the whole is `triangle.T @ triangle`. Each column of the
     triangle errs by `factor_error` of its length.
@@ -102,14 +101,14 @@ cdef class Accumulator:
         return _restore(*self._fields())
 
     def _fields(self):
-        errors = self.product_error, self.factor_error, self.column_errors
+        errors = self.product_error, self.factor_error, self.product_errors
         return self.d, self.moments.diagonal, self.data, errors, self.compensation, self.deferred
 
     cdef Accumulator _in_form(self, bint triangular):
         """A copy of the weight, the mean and the errors, with room for the other form of scatter."""
         cdef Accumulator source = self.whole(), other = new_accumulator(self.moments.d, triangular, triangular)
         other.data[: 1 + 4 * self.moments.d] = source.data[: 1 + 4 * self.moments.d]
-        other.product_error, other.column_errors = source.product_error, source.column_errors
+        other.product_error, other.product_errors = source.product_error, source.product_errors
         return other
 
     cpdef Accumulator as_scatter(self):
@@ -130,14 +129,6 @@ cdef class Accumulator:
         other.factor_error += error
         return other
 
-    cdef cnp.ndarray squares(self):
-        """Each column's sum of squares, without its scale."""
-        cdef Py_ssize_t c, d = self.moments.d, step = 1 if self.moments.diagonal else d + 1
-        cdef cnp.ndarray squares = new_vector(d)
-        for c in range(d):
-            doubles(squares)[c] = self.moments.scatter[c * step] / (self.moments.scale[c] * self.moments.scale[c])
-        return squares
-
     cpdef Accumulator whole(self):
         """This accumulator, or if it has a compensation, a copy with that added to the scatter."""
         if self.compensation is None:
@@ -149,7 +140,7 @@ cdef class Accumulator:
 
     cdef _become(self, Accumulator other):
         self.data, self.moments, self.product_error = other.data, other.moments, other.product_error
-        self.column_errors, self.compensation, self.deferred = other.column_errors, other.compensation, other.deferred
+        self.product_errors, self.compensation, self.deferred = other.product_errors, other.compensation, other.deferred
         self.factor_error = other.factor_error
 
     def take(self, columns):
@@ -157,12 +148,19 @@ cdef class Accumulator:
         cdef Accumulator other = self.whole().copy()
         for part in ("mean_hi", "mean_lo", "scale", "rounded"):
             getattr(other, part)[:] = getattr(self, part)[columns]
-        if self.column_errors is not None:
-            other.column_errors = self.column_errors[columns]
+        if self.product_errors is not None:
+            other.product_errors = self.product_errors.take(columns)
         if self.moments.triangle != NULL:
             return other.with_factor(self.triangle[:, columns], self.factor_error)
         other.scatter[:] = (np.triu(other.scatter) + np.triu(other.scatter, 1).T)[np.ix_(columns, columns)]
         return other
+
+    @property
+    def products(self):
+        """The coarsest `Products` in the scatter. A matrix that was given in float32 has no measured errors."""
+        if self.product_errors is None:
+            return Products.FLOAT64 if self.product_error < FLT_EPSILON / 4 else Products.FLOAT32
+        return Products.INT16 if self.product_errors.steps.any() else Products.FLOAT32
 
     @property
     def d(self):
@@ -240,9 +238,7 @@ cdef class Accumulator:
         if target is not self:
             self._become(target)
         self.compensation, self.deferred = compensation, 0 if compensation is None or job.fold else self.deferred + 1
-        if other.column_errors is not None:
-            own = 0 if self.column_errors is None else self.column_errors
-            self.column_errors = np.maximum(other.column_errors, own)
+        self.product_errors = merged_errors(self.product_errors, other.product_errors)
         if other.moments.weight[0] > 0:
             self.factor_error = max(self.factor_error * sqrt(job.decay), other.factor_error)
             if compensation is None and self.moments.triangle != NULL:

@@ -1,11 +1,16 @@
 cimport numpy as cnp
 from fastpca._kernels.abi.moments cimport MomentsView, Units
 
+cdef class ProductErrors:
+    cdef readonly cnp.ndarray rows
+    cdef readonly Py_ssize_t start, stop
+
+
 cdef class Accumulator:
     cdef readonly cnp.ndarray data
     cdef MomentsView moments
     cdef public double product_error, factor_error
-    cdef readonly cnp.ndarray column_errors
+    cdef public ProductErrors product_errors
     cdef cnp.ndarray compensation
     cdef int deferred
 
@@ -15,7 +20,6 @@ cdef class Accumulator:
     cpdef Accumulator whole(self)
     cpdef Accumulator as_scatter(self)
     cdef Accumulator _in_form(self, bint triangular)
-    cdef cnp.ndarray squares(self)
     cdef cnp.ndarray _new_matrix(self, bint single, bint last_use)
 
 
@@ -36,6 +40,4 @@ cdef class Scaling:
 cdef Accumulator new_accumulator(Py_ssize_t d, bint diagonal, bint triangular=*)
 
 
-cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=*, bint allow_single=*)
-cpdef double single_product_error(double depth) noexcept
-cpdef cnp.ndarray errors_by_column(cnp.ndarray squares, cnp.ndarray block_squares)
+cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=*, precision=*)

@@ -2,14 +2,26 @@ from typing import Any
 
 import numpy as np
 
+from fastpca._linalg.moments.precision import Precision, Products
 from fastpca._runtime.native import Centering, Dense
+
+int16_beats_floats: bool
+
+class ProductErrors:
+    rows: np.ndarray
+    start: int
+    stop: int
+    steps: np.ndarray
+    def __init__(self, rows: np.ndarray, start: int, stop: int) -> None: ...
+    def take(self, columns: Any) -> ProductErrors: ...
 
 class Accumulator:
     data: np.ndarray
     product_error: float
     factor_error: float
     triangle: np.ndarray | None
-    column_errors: np.ndarray | None
+    product_errors: ProductErrors | None
+    products: Products
     d: int
     weight: float
     mean_hi: np.ndarray
@@ -60,12 +72,14 @@ class Scaling:
     def rows(self) -> np.ndarray: ...
 
 def unbiased_exponential_divisor(weight: float, squared_weights: float) -> float: ...
-def single_product_error(depth: float) -> float: ...
-def errors_by_column(squares: np.ndarray, block_squares: np.ndarray) -> np.ndarray: ...
+def merged_errors(first: ProductErrors | None, second: ProductErrors | None) -> ProductErrors | None: ...
 def dense_moments(
-    block: Dense, weights: np.ndarray | None, diagonal: bool = False, allow_single: bool = False
+    block: Dense, weights: np.ndarray | None, diagonal: bool = False, precision: Precision | None = None
 ) -> Accumulator: ...
-def dense_gram(block: Dense, centering: Centering | None, block_squares: np.ndarray | None = None) -> np.ndarray: ...
+def dense_gram(block: Dense, centering: Centering | None) -> np.ndarray: ...
+def cheap_gram(
+    block: Dense, centering: Centering | None, precision: Precision
+) -> tuple[np.ndarray, ProductErrors | None]: ...
 def finish_gram(matrix: np.ndarray, roots: np.ndarray | None) -> np.ndarray: ...
 def triangular_moments(block: Dense, weights: np.ndarray | None) -> Accumulator: ...
 def jacobi_svd(matrix: np.ndarray, column_error: float) -> tuple[np.ndarray, np.ndarray]: ...

@@ -15,6 +15,8 @@ syrk_kernels[1] = <SyrkKernels*>kernel_table("syrk", True)
 cnp.import_array()
 
 include "accumulator.pxi"
+include "product_errors.pxi"
 include "syrk.pxi"
+include "quantized.pxi"
 include "exact.pxi"
 include "qr.pxi"

@@ -3,17 +3,20 @@
 # The summed axis is cut into parts with a matrix each, which are merged in order. A large matrix is also cut into
 # bands, and a task fills one block of one part's matrix.
 
+from fastpca._linalg.moments.precision import FLOAT64, Precision, Products
 from fastpca._runtime.errors import raise_unsummable
 
 cimport numpy as cnp
-from libc.float cimport FLT_EPSILON
-from libc.math cimport sqrt
 
-from fastpca._runtime.native cimport LoopBody, parallel_for, run, task_count
-from fastpca._runtime.native cimport centering_of, column_in, doubles, is_single, new_array, new_vector, table_of
-from fastpca._kernels.abi.base cimport OK, Span, no_weights, share
+from fastpca._kernels.abi.base cimport OK, Span, Table, no_weights, share
 from fastpca._kernels.abi.moments cimport MomentsView
-from fastpca._kernels.abi.syrk cimport STRIP_MULTIPLE, SYRK_DEPTH, GramJob, ScatterJob, SyrkKernels, scatter_nanoseconds
+from fastpca._kernels.abi.syrk cimport (
+    ERROR_ROWS, STRIP_MULTIPLE, SYRK_DEPTH, GramJob, ScatterJob, SyrkKernels, locate_square, scatter_nanoseconds,
+    triangle_size,
+)
+from fastpca._runtime.native cimport (
+    LoopBody, centering_of, column_in, doubles, is_single, new_array, parallel_for, run, table_of, task_count,
+)
 
 cdef enum:
     BAND = 528  # widest band; its panels stay in cache, and packing them twice costs a few percent
@@ -21,29 +24,8 @@ cdef enum:
     PARTS_BYTES = 12 * 1024 * 1024  # for all parts' matrices
     EVEN_TASKS = 12  # with fewer, threads finish far apart
     PART_ROWS = 384  # a shorter part costs more to start and merge than it saves
+    FEWEST_QUANTIZED_TERMS = 256  # with fewer, the passes over the matrix cost more than the tiles save
     SINGLE_NS = 30_000  # shorter calls gain too little from float32 products to risk doing them twice
-
-
-cpdef double single_product_error(double depth) noexcept:
-    """Error of a sum of `depth` float32 products, relative to sqrt(S_ii * S_jj).
-
-    A block errs by up to 128 eps on data with few distinct values. Dithering makes blocks independent, except for
-    a small bias from terms too small to register. tests/accuracy/test_accuracy.py checks this on such data.
-    """
-    cdef double blocks = max(depth / SYRK_DEPTH, 1.0)
-    return FLT_EPSILON * (0.5 + 64 / sqrt(blocks) + 160 / blocks)
-
-
-cpdef cnp.ndarray errors_by_column(cnp.ndarray squares, cnp.ndarray block_squares):
-    """The same for each column, whose sum of `squares` may come from few blocks; see `add_block_squares`."""
-    cdef Py_ssize_t c, d = len(block_squares)
-    cdef cnp.ndarray errors = new_vector(d)
-    cdef double total, lump
-    for c in range(d):
-        total, lump = (<double*>cnp.PyArray_GETPTR1(squares, c))[0], doubles(block_squares)[c]
-        doubles(errors)[c] = single_product_error(SYRK_DEPTH * total * (total / lump)) if lump > 0 else 0
-    return errors
-
 
 cdef struct Layout:
     const SyrkKernels* kernels
@@ -61,36 +43,34 @@ cdef struct GramPlan:
     GramJob job
 
 
-cdef inline Layout _lay_out(Py_ssize_t depth, Py_ssize_t order, bint diagonal, bint single) noexcept:
+cdef inline Layout _lay_out(
+    Py_ssize_t depth, Py_ssize_t order, bint diagonal, bint single, Py_ssize_t most_parts=MOST_PARTS
+) noexcept:
     cdef double nanoseconds = scatter_nanoseconds(depth, order, diagonal)
     cdef Py_ssize_t most, parts = 1, bands = (order - 1) // BAND + 1
     if task_count(nanoseconds, 2) == 2:
-        most = max(PARTS_BYTES // (8 * order * (5 if diagonal else order)), EVEN_TASKS // _triangle(bands), 1)
-        parts = task_count(nanoseconds, min(most, <Py_ssize_t>MOST_PARTS, depth // max(order, PART_ROWS)))
+        most = max(PARTS_BYTES // (8 * order * (5 if diagonal else order)), EVEN_TASKS // triangle_size(bands), 1)
+        parts = task_count(nanoseconds, min(most, most_parts, depth // max(order, PART_ROWS)))
         if parts == 1 and bands == 1 and order >= 2 * STRIP_MULTIPLE:
             bands = 2
     if diagonal:
         bands = min(bands, task_count(nanoseconds, bands) * 4)
     cdef const SyrkKernels* kernels = syrk_kernels[single]
-    cdef Py_ssize_t tasks = parts * (bands if diagonal else _triangle(bands))
+    cdef Py_ssize_t tasks = parts * (bands if diagonal else triangle_size(bands))
     return Layout(kernels, depth, order, parts, bands, tasks, nanoseconds, diagonal)
 
 
-cdef inline Py_ssize_t _triangle(Py_ssize_t side) noexcept nogil:
-    return side * (side + 1) // 2
-
-
 cdef Py_ssize_t _locate(const Layout* layout, Py_ssize_t task, Span* summed, Span* left, Span* right) noexcept nogil:
-    """Returns the task's part. The half-size blocks on the diagonal go last, to even out the finish."""
+    """Returns the task's part."""
     if layout.tasks == 1:
         summed[0], left[0], right[0] = Span(0, layout.depth), Span(0, layout.order), Span(0, layout.order)
         return 0
-    cdef Py_ssize_t part = task % layout.parts, i = task // layout.parts, j = layout.bands if layout.diagonal else 1
-    while j < layout.bands and i >= j:
-        i, j = i - j, j + 1
+    cdef Py_ssize_t part = task % layout.parts
     summed[0] = share(layout.depth, layout.parts, part, SYRK_DEPTH)
-    left[0] = share(layout.order, layout.bands, i, STRIP_MULTIPLE)
-    right[0] = share(layout.order, layout.bands, j if j < layout.bands else i, STRIP_MULTIPLE)
+    if layout.diagonal:
+        left[0] = right[0] = share(layout.order, layout.bands, task // layout.parts, STRIP_MULTIPLE)
+    else:
+        locate_square(layout.order, layout.bands, task // layout.parts, left, right)
     return part
 
 
@@ -102,7 +82,9 @@ cdef int _scatter_task(void* argument, Py_ssize_t task, Span _) noexcept nogil:
     cdef const ScatterPlan* plan = <ScatterPlan*>argument
     cdef ScatterJob job = plan.job
     cdef Py_ssize_t part = _locate(&plan.layout, task, &job.rows, &job.left, &job.right)
-    job.moments, job.block_squares = plan.parts[part], job.block_squares + part * job.table.cols
+    job.moments = plan.parts[part]
+    if job.errors != NULL:
+        job.errors += part * ERROR_ROWS * job.table.cols
     return run(plan.layout.kernels.scatter, &job)
 
 
@@ -110,18 +92,13 @@ cdef int _gram_task(void* argument, Py_ssize_t task, Span _) noexcept nogil:
     cdef const GramPlan* plan = <GramPlan*>argument
     cdef GramJob job = plan.job
     cdef Py_ssize_t n = job.table.rows, part = _locate(&plan.layout, task, &job.cols, &job.left, &job.right)
-    job.gram, job.block_squares = job.gram + part * n * n, job.block_squares + part * n
+    job.gram += part * n * n
+    if job.errors != NULL:
+        job.errors += part * ERROR_ROWS * n
     return run(plan.layout.kernels.gram, &job)
 
 
-cdef cnp.ndarray _new_block_squares(const Layout* layout, bint single, double** place):
-    cdef cnp.npy_intp[2] shape = [layout.parts, layout.order]
-    cdef cnp.ndarray block_squares = new_array(2, shape, False, True) if single else None
-    place[0] = doubles(block_squares) if single else NULL
-    return block_squares
-
-
-cdef Accumulator _try_moments(block, cnp.ndarray weights, bint diagonal, bint single):
+cdef Accumulator _try_moments(block, cnp.ndarray weights, bint diagonal, bint single, Py_ssize_t first_term=0):
     """None if the moments are not finite."""
     cdef ScatterPlan plan
     plan.job.table = table_of(block)
@@ -131,7 +108,8 @@ cdef Accumulator _try_moments(block, cnp.ndarray weights, bint diagonal, bint si
         raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows")
     plan.layout = _lay_out(n, d, diagonal, single)
     cdef Accumulator accumulator
-    block_squares, accumulators = _new_block_squares(&plan.layout, single, &plan.job.block_squares), []
+    errors, accumulators = new_error_rows(plan.layout.parts, d) if single else None, []
+    plan.job.errors, plan.job.first_term = doubles(errors) if single else NULL, first_term
     for i in range(plan.layout.parts):
         accumulator = new_accumulator(d, diagonal)
         plan.parts[i] = accumulator.moments
@@ -142,7 +120,7 @@ cdef Accumulator _try_moments(block, cnp.ndarray weights, bint diagonal, bint si
     for i in range(1, plan.layout.parts):
         accumulator.merge(accumulators[i])
     if single:
-        accumulator.column_errors = errors_by_column(accumulator.squares(), block_squares.sum(axis=0))
+        accumulator.product_errors = errors_of_parts(errors, first_term, n)
     return accumulator
 
 
@@ -150,16 +128,15 @@ cdef bint _weights_suit_single(cnp.ndarray weights) except -1:
     return weights is None or 1e-10 < weights.max() < 1e10
 
 
-cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=False, bint allow_single=False):
-    """The moments of an array or `Columns`. With `allow_single`, float32 data may be multiplied in float32."""
+cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=False, precision=None):
+    """The moments of an array or `Columns`. Float32 data is multiplied in the given `Precision`, or in a finer one."""
     cdef Accumulator accumulator = exact_moments(block) if weights is None and not diagonal else None
-    if allow_single and is_single(block):
+    if precision is not None and precision.products is not Products.FLOAT64 and is_single(block):
         n, d = block.shape
         if scatter_nanoseconds(n, d, diagonal) > SINGLE_NS and _weights_suit_single(weights):
-            accumulator = _try_moments(block, weights, diagonal, True)
-        if accumulator is not None:
-            rows = n if weights is None else _effective_rows(weights, accumulator)
-            accumulator.product_error = single_product_error(rows)
+            if precision.products is Products.INT16 and weights is None and n >= FEWEST_QUANTIZED_TERMS:
+                return quantized_moments(block, precision)
+            accumulator = _try_moments(block, weights, diagonal, True, precision.first_term)
     if accumulator is None:
         accumulator = _try_moments(block, weights, diagonal, False)
     if accumulator is None:
@@ -167,27 +144,33 @@ cpdef Accumulator dense_moments(block, cnp.ndarray weights, bint diagonal=False,
     return accumulator
 
 
-cdef Py_ssize_t _effective_rows(cnp.ndarray weights, Accumulator accumulator) except -1:
-    return <Py_ssize_t>(accumulator.moments.weight[0] / <double>weights.max())
-
-
-def dense_gram(block, tuple centering, cnp.ndarray block_squares=None):
-    """C @ C.T for the centred block, in float64; only its upper triangle is meaningful.
-
-    With `block_squares`, which is added to for `errors_by_column`, the products are taken in float32.
-    """
-    cdef bint single = block_squares is not None
+cdef ProductErrors _add_gram(block, tuple centering, precision, double* matrices, Layout layout):
+    """Add to one matrix for each of the layout's parts."""
     cdef GramPlan plan
+    cdef bint single = precision.products is not Products.FLOAT64
+    errors = new_error_rows(layout.parts, layout.order) if single else None
+    plan.layout, plan.job.gram, plan.job.errors = layout, matrices, doubles(errors) if single else NULL
     plan.job.table, plan.job.centering = table_of(block), centering_of(centering)
-    plan.layout = _lay_out(plan.job.table.cols, plan.job.table.rows, False, single)
-    cdef cnp.npy_intp[3] shape = [plan.layout.parts, plan.layout.order, plan.layout.order]
-    sums = new_array(3, shape, False, True)
-    plan.job.gram = doubles(sums)
-    parts_block_squares = _new_block_squares(&plan.layout, single, &plan.job.block_squares)
+    plan.job.first_term = precision.first_term if single else 0
     _run_tasks(_gram_task, &plan, &plan.layout)
-    if single:
-        block_squares += parts_block_squares.sum(axis=0)
-    return sums[0] if plan.layout.parts == 1 else sums.sum(axis=0)
+    return errors_of_parts(errors, plan.job.first_term, layout.depth) if single else None
+
+
+def dense_gram(block, tuple centering):
+    """C @ C.T for the centred block, in float64; only its upper triangle is meaningful."""
+    return cheap_gram(block, centering, FLOAT64)[0]
+
+
+cpdef tuple cheap_gram(block, tuple centering, precision):
+    """The same in any `Precision`, with its `ProductErrors`, or None after float64 products."""
+    cdef Table table = table_of(block)
+    if precision.products is Products.INT16 and table.cols >= FEWEST_QUANTIZED_TERMS:
+        return quantized_gram(block, centering, precision)
+    cdef Layout layout = _lay_out(table.cols, table.rows, False, precision.products is not Products.FLOAT64)
+    cdef cnp.npy_intp[3] shape = [layout.parts, layout.order, layout.order]
+    sums = new_array(3, shape, False, True)
+    errors = _add_gram(block, centering, precision, doubles(sums), layout)
+    return sums[0] if layout.parts == 1 else sums.sum(axis=0), errors
 
 
 def finish_gram(cnp.ndarray matrix, cnp.ndarray roots):
