@@ -16,7 +16,15 @@ add_project_arguments(
   '-X', 'boundscheck=@0@,initializedcheck=@0@,cdivision=True,binding=False'.format(checked),
   language: 'cython',
 )
+if '@0@'.format(py.get_variable('Py_GIL_DISABLED', 0)) == '1'
+  add_project_arguments('-X', 'freethreading_compatible=True', language: 'cython')
+endif
 # Fused multiply-adds, and roots that need not set errno. Never fast-math: the kernels rely on NaN and on order.
 add_project_arguments('-ffp-contract=fast', '-fno-math-errno', '-fno-strict-aliasing', language: 'c')
+
+# Where Clang borrows MinGW's libraries, a wheel must not depend on their DLL.
+if host_machine.system() == 'windows'
+  add_project_link_arguments(meson.get_compiler('c').get_supported_link_arguments('-static-libgcc'), language: 'c')
+endif
 
 subdir('src/fastpca')

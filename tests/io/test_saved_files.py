@@ -13,6 +13,8 @@ from numpy.testing import assert_array_equal
 from fastpca import PCA, Moments
 from routes import B, C
 
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions, links or pipes")
+
 MODEL = PCA(1, standardize=True).fit(C + [10, 0])
 
 
@@ -39,6 +41,7 @@ def test_exactly_the_path_is_written(tmp_path, monkeypatch, name):
     assert PCA.load(name).n_samples_ == 40
 
 
+@posix
 def test_permissions_follow_the_umask_or_the_old_file(tmp_path):
     path, umask = tmp_path / "model", os.umask(0o027)
     try:
@@ -51,7 +54,7 @@ def test_permissions_follow_the_umask_or_the_old_file(tmp_path):
         os.umask(umask)
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write any file")
+@pytest.mark.skipif(os.name == "posix" and os.geteuid() == 0, reason="root may write any file")
 def test_a_read_only_file_is_kept(path):
     path.chmod(0o444)
     with pytest.raises(PermissionError):
@@ -59,6 +62,7 @@ def test_a_read_only_file_is_kept(path):
     assert PCA.load(path).n_samples_ == 40
 
 
+@posix
 def test_a_link_is_written_through(tmp_path):
     link, target = tmp_path / "latest", tmp_path / "models" / "first"
     target.parent.mkdir()
@@ -69,6 +73,7 @@ def test_a_link_is_written_through(tmp_path):
         assert PCA.load(target).n_samples_ == len(rows)
 
 
+@posix
 def test_paths_that_cannot_be_files(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(FileNotFoundError, match="missing/model'"):

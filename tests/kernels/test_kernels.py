@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 import pytest
@@ -252,6 +253,8 @@ def test_random_shapes_layouts_and_types(rng):
 
 def _between_guard_pages(size):
     """Bytes with a page on either side that ends the process if it is read."""
+    if sys.platform == "win32":
+        pytest.skip("needs mprotect")
     page = mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
     for guard in memory[:page], memory[-page:]:

@@ -1,5 +1,7 @@
 """Living in other people's processes: thread counts, concurrent calls, fork, Ctrl-C and import."""
 
+import os
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -80,6 +82,7 @@ def test_many_threads_read_one_unsolved_model():
             assert_array_equal(scores, expected)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_gives_the_same_answer(run_python):
     code = """
         import multiprocessing, os, sys, numpy as np, fastpca
@@ -101,16 +104,16 @@ def test_a_forked_child_gives_the_same_answer(run_python):
 def test_ctrl_c_stops_a_call_and_leaves_the_model(threads, run_python):
     """Each call would take hours."""
     code = f"""
-        import signal, numpy as np, fastpca
+        import _thread, signal, threading, numpy as np, fastpca
         fastpca.set_num_threads({threads})
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         X = np.random.default_rng(0).standard_normal((100, 50))
         endless, model = np.broadcast_to(X[0], (10**11, 50)), fastpca.PCA().fit(X)
         before = model.transform(X)
         stack = np.broadcast_to(X[0, :2], (10**6, 10**6, 2))
         for call in model.fit, model.partial_fit, fastpca.covariance, fastpca.batch_pca:
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.05)
+                threading.Timer(0.05, _thread.interrupt_main).start()
                 call(stack if call is fastpca.batch_pca else endless)
             except KeyboardInterrupt:
                 print(model.n_samples_ == 100 and np.array_equal(model.transform(X), before))
@@ -142,6 +145,11 @@ def test_exit_while_daemon_threads_compute(run_python):
         print("done")
     """
     assert run_python(code) == "done"
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free-threaded Python")
+def test_the_gil_stays_off(run_python):
+    assert run_python("import sys, fastpca, fastpca.cython_api; print(sys._is_gil_enabled())") == "False"
 
 
 def test_import_has_no_side_effects(run_python):
@@ -188,7 +196,8 @@ def test_set_num_threads(monkeypatch):
 
 
 def test_threadpoolctl_limits_apply():
-    if max((library["num_threads"] for library in threadpoolctl.threadpool_info()), default=1) == 1:
+    libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    if max((library["num_threads"] for library in libraries), default=1) == 1:
         pytest.skip("BLAS has one thread already, so a limit cannot be seen")
     fastpca.set_num_threads(4)
     with threadpoolctl.threadpool_limits(1):

@@ -86,10 +86,13 @@ cdef class AtomicStream:
         if target is not None and batch is not None:
             target.merge(batch, halflives, True)
         self.single = single if self.accumulator is None else self.single and (single or not rows)
-        self.accumulator, self.limits = batch if target is None else target, limits
+        with cython.critical_section(self):  # these are also read without the lock
+            self.accumulator, self.limits = batch if target is None else target, limits
+            if rows and not self.names:
+                self.names = names
         self.squared_weights = self.squared_weights * exp2(-2 * halflives) + squared_weights
         if rows:
-            self.names, self.weighted = self.names or names, self.weighted or weighted
+            self.weighted = self.weighted or weighted
             self.rows, self.count = self.rows + rows, self.count + count
         self.forget_fit()
 

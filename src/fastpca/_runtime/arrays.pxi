@@ -26,7 +26,7 @@ cdef int kind_of(cnp.ndarray array) noexcept:
     elif number == cnp.NPY_FLOAT16:
         kind = F16
     elif number == cnp.NPY_LONGDOUBLE:
-        kind = LONG_DOUBLE
+        kind = LONG_DOUBLE if size > 8 else F64  # On Windows, NumPy's may be shorter than the compiler's.
     elif number == cnp.NPY_BOOL:
         kind = BOOL
     elif cnp.PyTypeNum_ISSIGNED(number):

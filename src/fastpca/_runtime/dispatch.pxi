@@ -88,17 +88,6 @@ cdef int call(Kernel kernel, void* job, double nanoseconds) except -1:
     return _checked(status)
 
 
-cdef int spread(Task task, void* plan, Py_ssize_t count, double nanoseconds) except -1:
-    """The highest status of `count` tasks that take about this long in all. None is running when this ends."""
-    cdef int status
-    if count == 1 and nanoseconds < RELEASE_GIL_NS:
-        return _checked(task(plan, 0))
-    _start_workers(nanoseconds)
-    with nogil:
-        status = run_watched_tasks(task, plan, count) if count > 1 else task(plan, 0)
-    return _checked(status)
-
-
 cdef struct Loop:
     LoopBody body
     void* context
@@ -123,7 +112,13 @@ cdef int parallel_for(
     `nanoseconds` is about how long all the parts take. None is running when this returns or raises.
     """
     cdef Loop loop = Loop(body, context, items.start, items.count, parts, multiple)
-    return spread(_run_part, &loop, parts, nanoseconds)
+    cdef int status
+    if parts == 1 and nanoseconds < RELEASE_GIL_NS:
+        return _checked(_run_part(&loop, 0))
+    _start_workers(nanoseconds)
+    with nogil:
+        status = run_watched_tasks(_run_part, &loop, parts) if parts > 1 else _run_part(&loop, 0)
+    return _checked(status)
 
 
 cdef int nested_parallel_for(

@@ -33,7 +33,6 @@ cdef int run_watched_tasks(Task task, void* plan, Py_ssize_t count) except -1 no
 cdef const void* kernel_table(str folder, bint single) except NULL
 cdef int run(Kernel kernel, void* job) noexcept nogil
 cdef int call(Kernel kernel, void* job, double nanoseconds) except -1
-cdef int spread(Task task, void* plan, Py_ssize_t count, double nanoseconds) except -1
 cdef int parallel_for(
     LoopBody body, void* context, Span items, Py_ssize_t parts, Py_ssize_t multiple, double nanoseconds
 ) except -1

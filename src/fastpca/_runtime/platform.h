@@ -100,15 +100,22 @@ static inline int cpu_has(unsigned leaf, unsigned subleaf, int answer, unsigned 
     unsigned r[4];
     return __get_cpuid_count(leaf, subleaf, r, r + 1, r + 2, r + 3) && (r[answer] & bits) == bits;
 }
-/* The builtin also asks whether the operating system saves the vector registers. */
+/* Whether the operating system saves these registers. The compiler's builtin needs a library that Windows lacks. */
+static inline int saves_registers(unsigned bits) {
+    unsigned low, high;
+    if (!cpu_has(1, 0, CPUID_ECX, bit_OSXSAVE)) return 0;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return (low & bits) == bits;
+}
 static inline int cpu_has_avx2(void) {
     unsigned level_2 = bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_CMPXCHG16B;
-    return __builtin_cpu_supports("avx2") && cpu_has(1, 0, CPUID_ECX, level_2 | bit_FMA | bit_F16C | bit_MOVBE)
-        && cpu_has(7, 0, CPUID_EBX, bit_BMI | bit_BMI2) && cpu_has(0x80000001, 0, CPUID_ECX, bit_LZCNT | bit_LAHF_LM);
+    return saves_registers(0x06) && cpu_has(1, 0, CPUID_ECX, level_2 | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE)
+        && cpu_has(7, 0, CPUID_EBX, bit_AVX2 | bit_BMI | bit_BMI2)
+        && cpu_has(0x80000001, 0, CPUID_ECX, bit_LZCNT | bit_LAHF_LM);
 }
 static inline int cpu_has_avx512(void) {
-    return __builtin_cpu_supports("avx512f") && cpu_has_avx2()
-        && cpu_has(7, 0, CPUID_EBX, bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW | bit_AVX512CD);
+    return saves_registers(0xE6) && cpu_has_avx2()
+        && cpu_has(7, 0, CPUID_EBX, bit_AVX512F | bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW | bit_AVX512CD);
 }
 static inline int cpu_has_dot(int vector_bytes) { /* AVX512-VNNI and AVX-VNNI */
     if (vector_bytes == 64) return cpu_has(7, 0, CPUID_ECX, 1 << 11);

@@ -47,7 +47,9 @@ cdef struct Work:
     Py_ssize_t count, next, status, offers, finished
 
 cdef Worker workers[MOST_WORKERS]
-cdef Py_ssize_t started = 0, allowed = 0
+cdef Py_ssize_t started = 0, starting = 0
+# These only guide how many workers a call asks, so threads may read and write them in any order.
+cdef Py_ssize_t allowed = 0
 cdef int64_t counted_at = 0, ended_at = 0
 cdef bint may_wake = False
 cdef unsigned long main_thread = threading.main_thread().ident
@@ -100,19 +102,22 @@ cdef bint _start(Worker* worker) noexcept:
 
 cdef int start_workers(Py_ssize_t tasks, double nanoseconds) except -1:
     """Have workers ready for up to this many tasks, in a call of about this length."""
-    global allowed, counted_at, may_wake, started
+    global allowed, counted_at, may_wake
     cdef int64_t now = now_ns()
     if nanoseconds > WORTH_WAKING_NS or now - counted_at > RECOUNT_NS:
         allowed, counted_at = min(get_num_threads() - 1, MOST_WORKERS), now
     may_wake = nanoseconds > WORTH_WAKING_NS or now - ended_at < LINGER_NS
-    while may_wake and started < min(allowed, tasks - 1) and _start(&workers[started]):
-        fetch_and_add(&started, 1)
+    cdef Py_ssize_t wanted = min(allowed, tasks - 1)
+    if may_wake and shared_value(&started) < wanted and swap_if_equal(&starting, False, True):  # one caller at a time
+        while started < wanted and _start(&workers[started]):
+            fetch_and_add(&started, 1)
+        swap_if_equal(&starting, True, False)
     return 0
 
 
 def _forget_workers():
-    global main_thread, started
-    main_thread, started = PyThread_get_thread_ident(), 0
+    global main_thread, started, starting
+    main_thread, started, starting = PyThread_get_thread_ident(), 0, False
 
 
 after_fork(_forget_workers)
