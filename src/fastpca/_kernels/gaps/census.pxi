@@ -68,9 +68,13 @@ cdef inline bint _count_strip(
         cells[v] = weight[v] = mean[v] = squares[v] = splat(0)
         top[v], bottom[v] = splat(-INFINITY), splat(INFINITY)
     for r in range(rows):
+        if weights[r] == 0:
+            for v in range(vectors):
+                store(strip + r * STRIP + v * LANES, splat(NAN))
+            continue
         for v in range(vectors):
             x = load(strip + r * STRIP + v * LANES)
-            seen = are_seen(x, load(sentinels + v * LANES)) & greater(splat(weights[r]), splat(0))
+            seen = are_seen(x, load(sentinels + v * LANES))
             x = select(seen, x, splat(NAN))
             store(strip + r * STRIP + v * LANES, x)
             cells[v] = cells[v] + flag(seen)

@@ -59,8 +59,14 @@ PRIMITIVE real first_lane(vec v) { return v[0]; }
 PRIMITIVE mask lane_numbers(void) { mask numbers = {0}; EACH_LANE numbers[l] = l; return numbers; }
 PRIMITIVE vec lane_indices(void) { return LANEWISE(l); }
 PRIMITIVE mask first_lanes(ptrdiff_t count) { return (mask)(lane_numbers() < (real_bits)count); }
-PRIMITIVE mask greater(vec a, vec b) { return (mask)(a > b); }
-PRIMITIVE mask equal(vec a, vec b) { return (mask)(a == b); }
+#if defined(__x86_64__) && VECTOR_BYTES == 16 && !defined(__clang__)
+/* GCC 12 crashes when it turns SSE2 masks of 64 bits back into conditions, so it is not told where they came from. */
+PRIMITIVE mask opaque(mask m) { __asm__("" : "+x"(m)); return m; }
+#else
+PRIMITIVE mask opaque(mask m) { return m; }
+#endif
+PRIMITIVE mask greater(vec a, vec b) { return opaque((mask)(a > b)); }
+PRIMITIVE mask equal(vec a, vec b) { return opaque((mask)(a == b)); }
 PRIMITIVE vec masked(mask m, vec v) { return (vec)(m & (mask)v); }
 PRIMITIVE vec select_lanes(mask m, vec yes, vec no) { return (vec)((m & (mask)yes) | (~m & (mask)no)); }
 PRIMITIVE vec magnitude(vec v) { return masked(~(mask)splat(-0.0), v); }
