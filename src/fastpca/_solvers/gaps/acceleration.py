@@ -13,12 +13,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 MOST_PASSES = 2000
-_DEPTH = 16  # steps that are remembered
-_HISTORY_CELLS = 1 << 21  # fewer steps are, if they would take more than this
-_LEAST_DEPTH = 4
+_DEPTH = 48  # steps that are remembered
+_HISTORY_CELLS = 1 << 20  # fewer steps are, if they would take more than this
+_LEAST_DEPTH = 6
 _RIDGE = 1e-12  # keeps the combination bounded when the steps are nearly dependent
 _RETREAT = 0.25  # the share of a failed proposal that is tried next
 _ROUNDING = 1e-13  # of a residual, which no further pass reduces
+_STALLED_STEPS = 60  # a residual under the tolerance that has not halved in this many is ill-conditioned rounding
 
 
 class Step(NamedTuple):
@@ -86,12 +87,15 @@ def converge(problem: Problem, parameters: np.ndarray, tolerance: float) -> tupl
     """The last answer, the number of passes, and whether it is within this relative tolerance of the limit."""
     history, step, passes = _History(len(parameters)), problem.step(parameters), 1
     slowness = 1.0  # how many times its residual a model has been from the limit
+    record, stalled = np.inf, 0
     while passes < MOST_PASSES:
         plain, bold, residual = parameters + step.plain, parameters + step.bold, step.relative(step.bold)
         proposal = history.propose(bold, residual)
         change = residual if proposal is None else step.relative(proposal - parameters)
         distance, size = _size(change), _size(residual)
-        if size <= _ROUNDING or max(distance, size * slowness) <= tolerance:
+        record, stalled = (size, 0) if size < record / 2 else (record, stalled + 1)
+        only_rounding = size <= _ROUNDING or (stalled > _STALLED_STEPS and size <= tolerance)
+        if only_rounding or max(distance, size * slowness) <= tolerance:
             return step.answer, passes, True
         if proposal is not None and (change * residual).sum() < 0:
             proposal = 2 * bold - proposal  # it heads for a saddle point, and the way up is the opposite one

@@ -30,6 +30,7 @@ _LARGEST_MATRIX = 700  # its copies take 8 * 12 * d * d bytes
 _LEAST_LOADING = 1e-4  # in noise deviations; at zero, an axis would be lost
 _LEAST_RITZ_VALUE = 1e-8  # in noise variances; a guard vector with less says nothing
 _SPARSE_SHARE = 0.75  # a column with fewer of the rows is sparse, and gets a regression of its own
+_PATIENCE = 30  # passes after which any gap makes a column sparse, because it may be in the one row that matters
 _SPARSE_CELLS = 1 << 20  # for the sums of those regressions; the sparsest columns come first
 _RENEWAL = 16  # passes after which those sums are taken again, which nearly doubles the time of a pass
 _RENEWING_MOVE = 0.03  # so are they after a relative change this large
@@ -74,13 +75,17 @@ class LowRank:
         self.cells, self.d, self.k = cells, cells.d, k
         self.least_noise, self.small_variance = least_noise, small_variance
         self.width, self.forms_matrix = basis_width(k, cells.d), forms_matrix(cells, k)
-        self.passes, self.last_move = 0, np.inf
+        self.passes = 0
         self.varies = cells.factor > 0  # a constant column has no loadings, and its mean is its value
-        order = np.argsort(cells.seen_share, kind="stable")[: _SPARSE_CELLS // ((k + 1) * (self.width + 1))]
-        self.sparse = order[(cells.seen_share[order] < _SPARSE_SHARE) & self.varies[order]]
-        self.forms_matrix &= not len(self.sparse)
+        self._choose_sparse_columns(_SPARSE_SHARE)
         # EM moves a column's parameters by the share of its rows that have a cell. A few cells say more than that.
         self.extra_stride = (1 - cells.seen_share) / (cells.seen_share * (1 + k / cells.seen_cells))
+
+    def _choose_sparse_columns(self, share: float) -> None:
+        shares = np.where(self.varies, self.cells.seen_share, 1)
+        order = np.argsort(shares, kind="stable")[: _SPARSE_CELLS // ((self.k + 1) * (self.width + 1))]
+        self.sparse, self.last_move = order[shares[order] < share], np.inf
+        self.forms_matrix &= not len(self.sparse)
 
     def start(self, total: float) -> np.ndarray:
         """Noise alone, so that the first pass gives each gap its column's mean. The axes are a seeded guess."""
@@ -177,6 +182,8 @@ class LowRank:
 
     def step(self, parameters: np.ndarray) -> Step:
         mean, loadings, noise = self._split(parameters)
+        if self.passes == _PATIENCE:
+            self._choose_sparse_columns(1)
         unit = np.sqrt(noise)
         axes, lengths, rotation = np.linalg.svd(loadings / unit, full_matrices=False)
         lengths = lengths.clip(min=_LEAST_LOADING)
@@ -198,11 +205,12 @@ class LowRank:
 
         variances = noise * (1 + lengths**2) + self.small_variance
         gains = multiply(rotation.T * (unit * lengths / variances), rotation)
+        deviations = np.sqrt(np.square(loadings).sum(axis=1) + variances[-1])
 
         def relative(change: np.ndarray) -> np.ndarray:
             mean, loadings, noise_change = self._split(change)
             return np.r_[
-                mean / np.sqrt(variances[-1]),
+                mean / deviations,
                 multiply(loadings, gains).ravel(),
                 noise_change / (noise + self.small_variance),
             ]
