@@ -1,6 +1,6 @@
 # Means and covariances of many short tables at once, one in each vector lane.
 #
-# A table is an item of a stack or the points of a neighbourhood. Its rows are gathered, minus the first, into
+# A table is an item of a stack, a group or a neighbourhood. Its rows are gathered, minus the first, into
 # rows[(r * d + c) * LANES + lane]; their mean is then taken off in a second pass, which is inside the cache.
 
 cdef enum:
@@ -73,11 +73,11 @@ cdef inline void _transpose_points(
     cdef vec square[LANES]
     cdef const Py_ssize_t* members = work.members
     cdef const char* data = points.data
-    cdef Py_ssize_t r, first_block, first, lane, stride = points.row_stride
+    cdef Py_ssize_t r, block, first, lane, stride = points.row_stride
     cdef vec* rows = work.rows
     for r in range(height):
-        for first_block in range(ceil_div(d, LANES)):
-            first = first_block * LANES
+        for block in range(vectors_in(d)):
+            first = block * LANES
             for lane in range(LANES):
                 square[lane] = load_minus(
                     data + members[lane * LANE_ROWS + r] * stride + first * kind_size(kind), kind, splat(0)
@@ -151,15 +151,14 @@ cdef inline void _lane_products(
 ) noexcept nogil:
     cdef vec sums[3]
     cdef vec totals[3]
-    cdef Py_ssize_t first_block, first, r, j
+    cdef Py_ssize_t run, r, j
     for j in range(width):
         totals[j] = splat(0)
-    for first_block in range(ceil_div(height, LANE_RUN)):
-        first = first_block * LANE_RUN
+    for run in range(ceil_div(height, LANE_RUN)):
         prefetch_next(prefetcher)
         for j in range(width):
             sums[j] = splat(0)
-        for r in range(first, min(first + LANE_RUN, height)):
+        for r in range(run * LANE_RUN, min((run + 1) * LANE_RUN, height)):
             for j in range(width):
                 sums[j] = sums[j] + left[r * d] * right[r * d + j]
         for j in range(width):

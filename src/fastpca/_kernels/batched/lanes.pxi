@@ -19,10 +19,9 @@ cdef inline void _transpose_in(
     int kind, const char** sources, Py_ssize_t size, vec* out, Py_ssize_t step
 ) noexcept nogil:
     cdef vec square[LANES]
-    cdef Py_ssize_t start_block, start, first, lane
-    for start_block in range(ceil_div(size, LANES)):
-        start = start_block * LANES
-        first = min(start, size - LANES)  # the last square overlaps the one before it rather than reading past the item
+    cdef Py_ssize_t block, first, lane
+    for block in range(vectors_in(size)):
+        first = min(block * LANES, size - LANES)  # the last square overlaps the one before, and so stays in the item
         for lane in range(LANES):
             square[lane] = load_minus(sources[lane] + first * kind_size(kind), kind, splat(0))
         transpose_square(square)
@@ -82,30 +81,38 @@ cdef Layout take_layout(
     return layout
 
 
+cdef inline void _write_run(
+    const double* numbers, Py_ssize_t count, char* out, Py_ssize_t start, bint single
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if single:
+        for i in range(count):
+            (<float*>out)[start + i] = <float>numbers[i]
+    else:
+        memcpy(<double*>out + start, numbers, count * sizeof(double))
+
+
 cdef void write_lanes(const vec* entries, Layout layout, Span items, char* out, bint single) noexcept nogil:
     cdef vec square[LANES]
-    cdef Py_ssize_t first_block, first, start_block, start, lane, i, count, size = layout.size
+    cdef Py_ssize_t g, first, block, start, lane, count, size = layout.size
     cdef double* stage
     cdef bint direct
-    for first_block in range(ceil_div(items.count, LANES)):
-        first = first_block * LANES
-        direct = not single and size >= LANES and first + LANES <= items.count
-        stage = <double*>out + (items.start + first) * size if direct else layout.stage
-        for start_block in range(ceil_div(size, LANES)):
-            start = start_block * LANES
-            start = min(start, max(size - LANES, 0))
+    if size == 1:  # one entry of a batch is already in the order of the items
+        _write_run(<const double*>(entries + layout.entries[0]), items.count, out, items.start, single)
+        return
+    for g in range(vectors_in(items.count)):
+        first, count = items.start + g * LANES, min(<Py_ssize_t>LANES, items.count - g * LANES)
+        direct = not single and size >= LANES and count == LANES
+        stage = <double*>out + first * size if direct else layout.stage
+        for block in range(vectors_in(size)):
+            start = min(block * LANES, max(size - LANES, 0))
             for lane in range(LANES):
-                square[lane] = entries[layout.entries[start + lane]]
+                square[lane] = entries[layout.entries[start + lane] + g]
             transpose_square(square)
             for lane in range(LANES):
                 store(stage + lane * size + start, square[lane])  # a short item spills onto the next, not yet written
-        entries += 1
-        count = min(<Py_ssize_t>LANES, items.count - first) * size
-        if single:
-            for i in range(count):
-                (<float*>out)[(items.start + first) * size + i] = <float>stage[i]
-        elif not direct:
-            memcpy(<double*>out + (items.start + first) * size, stage, count * sizeof(double))
+        if not direct:
+            _write_run(stage, count * size, out, first * size, single)
 
 
 cdef inline void rank_lanes(const vec* values, Py_ssize_t step, Py_ssize_t count, vec* ranks) noexcept nogil:

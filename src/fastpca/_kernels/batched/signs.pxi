@@ -1,8 +1,7 @@
 # Other signs for the axes of many PCAs than the sign rule gives them. The axis of an item that is NaN stays NaN.
 
-cdef inline void _flip_if(bint flip, int kind, char* axis, Py_ssize_t d) noexcept nogil:
+cdef inline void _multiply_axis(int kind, char* axis, Py_ssize_t d, double sign) noexcept nogil:
     cdef Py_ssize_t c
-    cdef double sign = 1 - 2 * flip  # a branch would be mispredicted half of the time
     for c in range(d):
         put(axis, c, sign * element(axis + c * kind_size(kind), kind) + 0, kind == F32)
 
@@ -21,7 +20,8 @@ cdef inline void _follow_signs(int kind, const SignJob* job) noexcept nogil:
                 overlap = 0
                 for c in range(i * d, (i + 1) * d):
                     overlap += element(axes + c * size, kind) * element(last + c * size, kind)
-                _flip_if(overlap < 0, kind, axes + i * d * size, d)
+                if overlap < 0:
+                    _multiply_axis(kind, axes + i * d * size, d, -1)
         last = axes
 
 
@@ -46,7 +46,7 @@ cdef inline void _face_targets(int kind, const SignJob* job) noexcept nogil:
             if origins.data != NULL:
                 direction -= element(origins.data + item * origins.row_stride + c * origins.col_stride, origins.kind)
             overlap += direction * element(axis + c * size, kind)
-        _flip_if(overlap < 0, kind, axis, d)
+        _multiply_axis(kind, axis, d, 1 - 2 * (overlap < 0))  # a branch would be mispredicted half of the time
 
 
 cdef int face_targets(SignJob* job, Arena* _arena) noexcept nogil:

@@ -4,7 +4,7 @@
 # is centred on its own mean in a second pass, and merged with the runs before it as in moments/merge.pxi.
 
 cdef enum:
-    MOMENT_RUN = 256  # candidates summed in one chain
+    MOMENT_RUN = 128  # candidates summed in one chain
 
 cdef struct LocalMoments:
     vec members, weight  # the candidates in the lane, and their weight
