@@ -49,6 +49,7 @@ def test_no_rows_give_no_groups():
     [
         [1, 1, np.nan],
         ["a", "a", None],
+        ["a", "a", np.nan],
         pd.array(["a", "a", None], "string"),
         np.array([1, 1, "NaT"], "m8[s]"),
         np.ma.array([1, 1, 1], mask=[0, 0, 1]),

@@ -115,6 +115,16 @@ def test_any_magnitude(d, exponent, rng):
 
 
 @pytest.mark.parametrize("d", [3, 4])
+@pytest.mark.parametrize("no_data", [-3.4e38, -1.79e308])
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_no_data_value_does_not_disturb_the_rest(d, no_data, rng):
+    points = rng.random((200, d)) / 1000
+    found = local_pca(np.vstack([points, np.full((12, d), no_data)]), n_neighbors=9)
+    assert_allclose(found.mean[:200], local_pca(points, n_neighbors=9).mean, rtol=1e-13)
+    assert_array_equal(found.mean[200:], no_data)
+
+
+@pytest.mark.parametrize("d", [3, 4])
 @pytest.mark.parametrize(("dtype", "offset"), [("i8", 2**62), ("u8", 2**63), (">i4", 0), ("f4", 0), ("g", 0)])
 def test_element_types(d, dtype, offset, rng):
     points = rng.integers(0, 10**6, (200, d))

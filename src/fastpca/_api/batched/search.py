@@ -10,6 +10,7 @@ import numpy as np
 
 from fastpca._api.batched.members import Members, listed_pca
 from fastpca._linalg.batched import native
+from fastpca._runtime.bfloat16 import widen_bfloat16
 from fastpca._runtime.errors import check_finite
 from fastpca._runtime.thread_limits import get_num_threads
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _BLOCK_MEMBERS = 1 << 20  # indices that are held at a time
 _FAR_EXPONENT = 480  # coordinates are scaled to about 2 ** this, so that squares neither overflow nor underflow
+_REACH = 2.0**500  # a point this many times as far out as most is a no-data value, and must not set the scale
 
 
 def _finite_rows(
@@ -26,6 +28,7 @@ def _finite_rows(
     """Their numbers, and their float64 coordinates."""
     if invalid != "nan":
         check_finite(table, name)
+    table = widen_bfloat16(table)
     rows = np.flatnonzero(np.isfinite(table).all(axis=1))
     if origin is None:
         return rows, table[rows].astype(np.float64, copy=False)
@@ -42,6 +45,8 @@ def _searched_members(
     rows, data = _finite_rows(points, "points", origin, invalid)
     asked, places = (rows, data) if queries is points else _finite_rows(queries, "queries", origin, invalid)
     largest = max(max(table.max(initial=0), -table.min(initial=0)) for table in (data, places))
+    usual = max(float(np.median(np.abs(data[:: len(data) // 999 + 1]))) if len(data) else 0, 1)
+    largest = min(largest, usual * _REACH)
     scale = 2.0 ** min(_FAR_EXPONENT - int(np.frexp(largest)[1]), 1000)
     data *= scale
     if places is not data:

@@ -30,6 +30,8 @@ def _is_missing(label: Any) -> bool:
 def _sort_groups(groups: Any, n: int) -> tuple[np.ndarray, Members]:
     """The distinct labels in order, and the rows of each."""
     labels = np.asarray(groups)
+    if labels.dtype.kind in "SU" and isinstance(groups, list | tuple):
+        labels = np.array(groups, object)  # or NaN and numbers among the strings would become strings too
     if labels.shape != (n,):
         raise ValueError(f"groups must have one label for each of the {n} rows, but has shape {labels.shape}")
     met, codes = native.factorize(labels)

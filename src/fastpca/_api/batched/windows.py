@@ -11,6 +11,7 @@ from fastpca._api.batched.options import check_options, fit_large_items, name_co
 from fastpca._api.batched.result import PCAResult, new_result
 from fastpca._linalg.batched import native
 from fastpca._model.output import column_axis, component_axis, follows_input, labelled, layout_of, library_of, row_axes
+from fastpca._runtime.bfloat16 import widen_bfloat16
 from fastpca._runtime.checks import check_choice, check_integer, check_positive
 from fastpca._runtime.errors import BadValueError, check_finite
 from fastpca._sources import names_of
@@ -95,6 +96,7 @@ def rolling_pca(
         raise ValueError("give window or halflife, not both")
     pairwise = missing != "raise" and check_choice(missing, "missing", ("raise", "pairwise")) == "pairwise"
     table = whole_table(X, "X", pairwise or invalid == "nan")
+    table = widen_bfloat16(table) if pairwise else table
     n, d = table.shape
     options = check_options(X, table, n_components, sample_weight, standardize, center, ddof, invalid)
     step = min(check_integer(step, "step", 1), n + 1)

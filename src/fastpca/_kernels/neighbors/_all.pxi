@@ -1,6 +1,6 @@
 # An exact search for the neighbours of points in up to three dimensions, fused with their PCA.
 
-from libc.math cimport nextafter
+from libc.float cimport DBL_MIN
 from libc.string cimport memmove
 
 from fastpca._kernels.abi.neighbors cimport *

@@ -9,6 +9,7 @@ cdef enum:
     RADIUS_CANDIDATES = 256  # a search by radius hands over its candidates when it has this many
     SCANNED_LEAVES = 2  # measuring the points of so few costs less than choosing among their boxes
     FAR_EXPONENT = 480  # distances are measured in units that bring the largest coordinate near 2 ** this
+    REACH_EXPONENT = 500  # a point 2 ** this times as far out as a query is no guide to its units, and is out of reach
     INTERPOLATIONS = 10  # after this many guesses, every other one halves the range of exponents
 
 cdef struct Candidate:
@@ -20,7 +21,8 @@ ctypedef void (*Consumer)(const Walk*, void* context) noexcept nogil
 cdef struct Walk:
     const Tree* tree
     Py_ssize_t nearest
-    double scale, radius_limit
+    double radius, largest  # the second of all the coordinates
+    vec scale  # powers of two
     vec at[SPACE]  # the queries, times the scale
     vec limit  # a new candidate's squared distance must be less
     vec* distances
@@ -45,9 +47,8 @@ cdef inline double _largest_coordinate(const Tree* tree) noexcept nogil:
 
 
 cdef void take_walk(Walk* walk, Arena* arena, const NeighborSearch* search) noexcept nogil:
-    cdef double largest = max(_largest_coordinate(search.points), _largest_coordinate(search.queries))
-    walk.tree, walk.scale = search.points, power_of_two(FAR_EXPONENT - exponent_of(largest))
-    walk.radius_limit = nextafter((search.radius * walk.scale) * (search.radius * walk.scale), INFINITY)
+    walk.largest = max(_largest_coordinate(search.points), _largest_coordinate(search.queries))
+    walk.tree, walk.radius = search.points, search.radius
     walk.nearest = search.nearest if search.nearest < walk.tree.count else 0
     cdef Py_ssize_t most = _next_due(walk, LANES * (walk.nearest + _slack(walk))) if walk.nearest else RADIUS_CANDIDATES
     most = min(most, walk.tree.count) + SCANNED_LEAVES * LEAF_POINTS
@@ -132,7 +133,7 @@ cdef inline vec _squared_norm(const vec* sides) noexcept nogil:
 
 cdef inline vec _distance_to_box(const Walk* walk, const Box* box) noexcept nogil:
     cdef vec sides[SPACE]
-    cdef vec scale = splat(walk.scale)
+    cdef vec scale = walk.scale
     cdef int c
     for c in range(SPACE):
         sides[c] = larger(splat(box.low[c]) * scale - walk.at[c], walk.at[c] - splat(box.high[c]) * scale)
@@ -144,7 +145,7 @@ cdef inline void _offer(Walk* walk, Span part, double weight) noexcept nogil:
     """Make candidates of these points. A negative weight stands for each point's own."""
     cdef vec at[SPACE]
     cdef vec sides[SPACE]
-    cdef vec distance, limit = walk.limit, scale = splat(walk.scale)
+    cdef vec distance, limit = walk.limit, scale = walk.scale
     cdef const Point* points = walk.tree.points + part.start
     cdef vec* distances = walk.distances
     cdef Candidate* candidates = walk.candidates
@@ -192,17 +193,31 @@ cdef void _visit(Walk* walk, Py_ssize_t first, Py_ssize_t end, const Box* box) n
         walk.count = 0
 
 
+cdef inline void _place_queries(Walk* walk, const Point* queries, Py_ssize_t count) noexcept nogil:
+    """Choose each lane's units. A no-data value such as -1.8e308 must not make the other distances underflow."""
+    cdef double numbers[LANES]
+    cdef vec size = splat(max(walk.radius, 1.0) if walk.radius < INFINITY else 1)
+    cdef Py_ssize_t lane, c
+    for c in range(SPACE):
+        for lane in range(LANES):
+            numbers[lane] = queries[min(lane, count - 1)].at[c]
+        walk.at[c] = load(numbers)
+        size = larger(size, magnitude(walk.at[c]))
+    size = smaller(size * splat(power_of_two(REACH_EXPONENT)), splat(max(walk.largest, power_of_two(-REACH_EXPONENT))))
+    walk.scale = splat(power_of_two(FAR_EXPONENT)) / binade(size)
+    for c in range(SPACE):
+        walk.at[c] = walk.at[c] * walk.scale
+    # The radius is inclusive and the limit is not, so it is the number after the radius' square.
+    cdef vec reach = splat(walk.radius) * walk.scale, square = in_register(reach * reach)
+    walk.limit = square + larger(binade(square) * splat(DBL_EPSILON), splat(DBL_MIN))
+
+
 cdef void find_neighbors(
     Walk* walk, const Point* queries, Py_ssize_t count, Consumer consume, void* context
 ) noexcept nogil:
     """Pass the neighbours of up to LANES queries to `consume`, in one call or several. Spare lanes repeat the last."""
-    cdef double coordinates[LANES]
-    cdef Py_ssize_t lane, c
-    for c in range(SPACE):
-        for lane in range(LANES):
-            coordinates[lane] = queries[min(lane, count - 1)].at[c] * walk.scale
-        walk.at[c] = load(coordinates)
-    walk.limit, walk.consume, walk.context = splat(walk.radius_limit), consume, context
+    _place_queries(walk, queries, count)
+    walk.consume, walk.context = consume, context
     walk.count, walk.due = 0, _next_due(walk, 0) if walk.nearest else RADIUS_CANDIDATES
     _visit(walk, 0, leaf_count(walk.tree.count), walk.tree.boxes)
     if walk.nearest:

@@ -2,6 +2,8 @@
 
 from numpy.lib.stride_tricks import sliding_window_view
 
+from libc.math cimport sqrt
+
 from fastpca._kernels.abi.base cimport share
 from fastpca._runtime.native cimport new_matrix
 
@@ -61,7 +63,7 @@ def rolling_pca(
             fill_stack(&job.weights, sliding_window_view(weights, window)[::step], 1)
         job.usual_rows = window
         return _finish(&job, _run_items(&job), parts, explain)
-    check_matrices_fit(d, 30 if pairwise else 6)
+    check_matrices_fit(d, (5 if pairwise else 1) * (6 + 2 * sqrt(window // step)))
     if not window:
         return _finish(&job, _run_growing(&job, each), parts, explain)
     # A task starts by summing one whole window, which is quick beside a sixteenth as many solves.
