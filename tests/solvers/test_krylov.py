@@ -98,3 +98,9 @@ def test_one_pass_over_dense_rows(n, d, dtype, count, rng):
     expected = axes @ C.T * weights @ C
     found = blocks.scatter_times(X, (mean, np.full(d, 1e-3), scale), axes, weights)
     assert_allclose(found, expected, atol=1e-12 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("levels", [7, 10, 19])
+def test_no_variance_is_left_beyond_the_rank(levels):
+    X = one_hot(np.arange(1, levels + 1))
+    assert PCA(levels - 1, solver="krylov").fit(X).noise_variance_ == 0

@@ -100,4 +100,4 @@ cdef class RowSums:
         """Whether rounding explains the variance that was measured outside these axes."""
         outside = (1 - np.einsum("ij,ij->j", axes, axes)).clip(min=0)
         noise = self.scaling.floor + scores_noise(len(outside)) * self.scaling.variance
-        return rest <= np.einsum("j,j", outside, noise)
+        return rest <= self.rounding + np.einsum("j,j", outside, noise)
