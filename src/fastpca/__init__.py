@@ -11,8 +11,7 @@ from fastpca._model.rotation import Rotation
 from fastpca._model.summary import Summary
 from fastpca._runtime.errors import BadValueError, TooLargeError
 from fastpca._runtime.thread_limits import get_num_threads, set_num_threads
-
-__version__ = "0.1.0"
+from fastpca._runtime.version import __version__ as __version__
 
 __all__ = [
     "PCA",

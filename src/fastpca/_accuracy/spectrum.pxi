@@ -15,6 +15,7 @@ from fastpca._linalg.moments.native cimport Scaling
 from fastpca._runtime.native cimport doubles
 
 cdef double SINGLE_SCORES = 1e-7  # of the width; float32 scores with less variance may be off by over 1e-3
+cdef double FEW_ROWS_MARGIN = 1000  # Factoring a singular matrix magnifies its errors, and no zero is measured here.
 cdef double MIXING_LIMIT = 1e-7  # see `rounding_may_swamp`
 
 
@@ -77,17 +78,23 @@ cpdef Py_ssize_t first_unresolved(
 ) except -1:
     """The first of `kept` variances whose error, times `margin`, may miss the promise; or else `kept`."""
     cdef Spectrum spectrum = _spectrum(scaling, values, axes, error, possible)
+    if spectrum.possible < spectrum.d - scaling.constant_count and not one_pass:
+        margin = max(margin, FEW_ROWS_MARGIN)
     return accuracy_kernels.first_unresolved(&spectrum, kept, _tolerance(scaling, one_pass) / margin)
 
 
 def rounding_may_swamp(Scaling scaling, cnp.ndarray axes):
     """Whether the rounding of the scores along these axes may reach the variance of the narrowest column.
 
-    That takes a wide column that others repeat. Measuring scores then cannot keep the narrow axes free of it.
+    That takes a wide column that others repeat. Measuring scores then cannot keep the narrow axes free of it, and a
+    narrow axis that is tilted towards the wide columns shows a part of their floor too.
     """
-    variance = scaling.variance
-    widest = np.einsum("ij,ij,j->i", axes, axes, variance).max(initial=0)
-    return (SCORE_ULPS * DBL_EPSILON) ** 2 * widest > MIXING_LIMIT * variance[variance > 0].min(initial=np.inf)
+    variance, squares = scaling.variance, np.square(axes)
+    narrowest = variance[variance > 0].min(initial=np.inf)
+    with np.errstate(over="ignore", invalid="ignore"):
+        tilt = (SCORE_ULPS * DBL_EPSILON) ** 2 * np.einsum("ij,j->i", squares, variance).max(initial=0) / narrowest
+        floor = np.einsum("ij,j->i", squares, scaling.floor).max(initial=0)
+        return tilt > MIXING_LIMIT or tilt * floor > MIXING_LIMIT * narrowest
 
 
 cpdef bint needs_double_scores(Scaling scaling, cnp.ndarray values, cnp.ndarray axes) except -1:

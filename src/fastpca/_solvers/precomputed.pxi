@@ -72,6 +72,7 @@ cdef _solve_singular(cnp.ndarray given, Scaling scaling, settings, Py_ssize_t mo
     _check_nearly_semidefinite(values)
     zero_noise(scaling, values, axes, rounding, error, 0, d)
     scaling.total = values.sum()
+    np.fill_diagonal(scaling.accumulator.scatter, scaling.accumulator.scatter.diagonal().clip(min=0))
     return truncate(settings, scaling, values, axes, most, "covariance", d)
 
 
