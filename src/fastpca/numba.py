@@ -102,7 +102,7 @@ def _contiguous(array: Any, real: Any) -> Any:
     """`array` in C order and of type `real`. None becomes an empty array. Only for compiled code."""
 
 
-@overload(_contiguous)
+@overload(_contiguous, jit_options={"forceinline": True})
 def _contiguous_for(array, real):
     if _is_absent(array):
         return lambda array, real: np.empty(0, real)
@@ -139,7 +139,7 @@ def _mirrored(a: Any, UPLO: Any) -> Any:
     """The contiguous matrices `a`, as `UPLO` says to read them. Only for compiled code."""
 
 
-@overload(_mirrored)
+@overload(_mirrored, jit_options={"forceinline": True})
 def _mirrored_for(a, UPLO):
     if _is_absent(UPLO):
         return lambda a, UPLO: a
@@ -162,7 +162,7 @@ def _eigensolver(A: Any, with_vectors: bool) -> Callable[..., Any]:
     real = _result_type(A, "A", 2, 32)
     call = _EIGH_BATCH[real]
 
-    @register_jitable
+    @register_jitable(forceinline=True)
     def solve(a, k, values, at_vectors):
         d, count = a.shape[-1], values.size // k
         status = call(a.ctypes.data, count, d, k, values.ctypes.data, at_vectors, _stack_workspace(), _STACK_BYTES)
@@ -188,7 +188,7 @@ def _eigensolver(A: Any, with_vectors: bool) -> Callable[..., Any]:
     return eigh if with_vectors else eigvalsh
 
 
-@register_jitable
+@register_jitable(forceinline=True)
 def _count_of(A: np.ndarray, top: int | None) -> int:
     if A.shape[-1] != A.shape[-2]:
         raise ValueError("A must be a square matrix or a stack of them")

@@ -140,31 +140,37 @@ def correlation(
 
 def eigh(
     A: ArrayLike,
+    UPLO: Literal["L", "U"] | None = None,
     *,
     top: int | None = None,
     method: Literal["auto", "jacobi", "lapack"] = "auto",
-    UPLO: Literal["L", "U"] | None = None,
     invalid: Literal["raise", "nan"] = "raise",
+    out: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> EighResult:
     """Eigenvalues, ascending, and eigenvectors, in columns, of a symmetric matrix or a stack of them.
 
     `top=k` gives the k largest. With `method="auto"`, each eigenvalue of a positive definite matrix is accurate
-    however its rows are scaled. A matrix that is not symmetric is refused, unless `UPLO` names the triangle to
-    read. `invalid="nan"` gives NaN for an item that holds NaN or infinity, where the default raises.
+    however its rows are scaled. `UPLO` names the one triangle to read. Without it, the two are averaged, and refused
+    if they differ by more than rounding. `invalid="nan"` gives NaN for an item that holds NaN or infinity, where the
+    default raises.
+
+    `out` is a pair of float arrays to write to. If they are C-contiguous and of the result type, no array is
+    allocated. After an error they may have been written.
     """
-    return solve(A if is_plain(A) else unframed(A, "A"), top, method, UPLO, invalid, True)
+    return solve(A if is_plain(A) else unframed(A, "A"), top, method, UPLO, invalid, True, out)
 
 
 def eigvalsh(
     A: ArrayLike,
+    UPLO: Literal["L", "U"] | None = None,
     *,
     top: int | None = None,
     method: Literal["auto", "jacobi", "lapack"] = "auto",
-    UPLO: Literal["L", "U"] | None = None,
     invalid: Literal["raise", "nan"] = "raise",
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The eigenvalues that `eigh` gives, without the eigenvectors."""
-    return solve(A if is_plain(A) else unframed(A, "A"), top, method, UPLO, invalid, False)
+    """The eigenvalues that `eigh` gives, without the eigenvectors. `out` is one array."""
+    return solve(A if is_plain(A) else unframed(A, "A"), top, method, UPLO, invalid, False, out)
 
 
 def _apply(rows: Any, components: Any, mean: Any, out: Any, projects: bool, invalid: str) -> Any:
