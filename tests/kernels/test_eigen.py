@@ -7,6 +7,7 @@ from scipy import linalg
 
 import fastpca
 import oracle
+from fastpca._linalg.eigen.native import rough_eigenpairs
 
 both_precisions = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
@@ -55,13 +56,20 @@ def test_close_eigenvalues(build, dtype, rng):
             check(build(rng, order).astype(dtype), top)
 
 
-@pytest.mark.parametrize(("dtype", "order"), [(np.float64, 1513), (np.float32, 1538)])
+@pytest.mark.parametrize(("dtype", "order"), [(np.float64, 1561), (np.float32, 1586)])
 def test_reduction_through_a_band(dtype, order, rng):
     spectrum = np.linspace(-1, 2, order)
     A = with_eigenvalues(rng, rng.permutation(spectrum)).astype(dtype)
     values, vectors = fastpca.eigh(A, top=60)
     assert_allclose(values, spectrum[-60:], rtol=50 * np.finfo(dtype).eps)
     oracle.assert_eigenpairs(A, values, vectors)
+
+
+@pytest.mark.parametrize("order", [20, 60, 200, 400, 700])
+def test_the_reported_error_covers_the_zeros_of_an_exact_matrix(order, rng):
+    for rows in np.full((1, order), 0.3), rng.integers(-9, 9, (order // 8, order)).astype(float):
+        values, _, error = rough_eigenpairs(rows.T @ rows)
+        assert np.abs(values[len(rows) :]).max() <= error <= 1e-13 * values[0]
 
 
 def own_precision_eigenvalues(X):
@@ -72,6 +80,8 @@ def own_precision_eigenvalues(X):
 
 WIDTHS = {
     "one wide": lambda n: np.r_[1e6, np.ones(n - 1)],
+    "few wide": lambda n: np.r_[1e9, 3e8, 1e5, np.ones(n)][:n],
+    "wide beside graded": lambda n: np.r_[1e9, np.geomspace(1, 1e-5, n - 1)],
     "two groups": lambda n: np.where(np.arange(n) % 2, 1e-9, 1),
     "three decades": lambda n: np.geomspace(1, 1e-3, n),
     "twelve decades": lambda n: np.geomspace(1e6, 1e-6, n),
@@ -89,6 +99,14 @@ def test_graded_matrices_keep_their_small_eigenvalues(widths, order, rng):
         assert_allclose(values, expected[-top:], rtol=1e-9)
         assert_allclose(fastpca.eigvalsh(A, top=top), expected[-top:], rtol=1e-9)
         oracle.assert_eigenpairs(A, values, vectors)
+
+
+def test_a_repeated_wide_column(rng):
+    X = rng.standard_normal((200, 60)) * np.r_[1e7, np.ones(59)]
+    doubled = np.c_[X[:, :1], X]
+    X[:, 0] *= np.sqrt(2)
+    model = fastpca.PCA(10).fit_covariance(doubled.T @ doubled)
+    assert_allclose(model.explained_variance_, own_precision_eigenvalues(X)[:-11:-1], rtol=1e-9)
 
 
 @pytest.mark.parametrize("rank", [3, 70, 119])

@@ -2,6 +2,6 @@
 
 include "both_precisions.pxi"
 include "integer/_all.pxi"
-include "eigen/signs.pxi"
+include "eigen/order_and_signs.pxi"
 include "eigen/back_transform.pxi"
 include "quantized/_all.pxi"

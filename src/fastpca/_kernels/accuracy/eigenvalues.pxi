@@ -10,6 +10,7 @@ from fastpca._kernels.abi.eigen cimport *
 cdef enum:
     PROMISED_ULPS = 100
     BLEND_ERRORS = 1000  # an axis whose value is under this many errors may blend directions of unlike scales
+    TIED_ORDER = 64  # the zeros of a matrix of equal entries were seen to err by up to order / 72 times the bound
     MILD_GRADING = 1_000_000_000  # up to this ratio of diagonal entries, a second pass can start from rough axes
 
 # The extremes of one matrix in each lane.
@@ -106,9 +107,9 @@ cdef inline double _diagonal_along(const EigenJob* job, const double* axis) noex
     return total
 
 
-cdef inline bint _may_tie(const EigenJob* job) noexcept nogil:
+cdef inline bint _has_ties(const EigenJob* job) noexcept nogil:
     cdef Py_ssize_t i
-    cdef bint tied = job.count < job.order
+    cdef bint tied = False
     for i in range(1, job.count):
         tied |= job.values[i - 1] - job.values[i] <= job.error * tie_factor(job.order)
     return tied
@@ -130,12 +131,12 @@ cdef bint _axes_keep_promise(const EigenJob* job, double tolerance, double narro
     return kept or (job.accuracy == IF_DEFINITE and job.error <= relative * max(job.values[last], job.error))
 
 
-cdef bint keeps_promise(EigenJob* job) noexcept nogil:
+cdef bint _is_kept(const EigenJob* job) noexcept nogil:
     """Whether an absolute error of `job.error` does. Without axes it may say no needlessly."""
     cdef double last = job.values[job.count - 1], tolerance = promised_tolerance(job.eps)
     if job.accuracy == ABSOLUTE or job.error * tie_factor(job.order) <= tolerance * last:
         return True
-    if _may_tie(job):
+    if job.count < job.order or _has_ties(job):
         tolerance /= tie_factor(job.order)
     cdef Extremes extremes = _diagonal_extremes(job)
     extremes.first, extremes.last, extremes.least = splat(job.values[0]), splat(last), splat(last)
@@ -143,10 +144,16 @@ cdef bint keeps_promise(EigenJob* job) noexcept nogil:
         return True
     if job.axes != NULL and _axes_keep_promise(job, tolerance, first_lane(extremes.narrowest)):
         return True
-    if job.accuracy == REFINED_LATER and last < BLEND_ERRORS * job.error and _is_mild(&extremes):
-        job.error *= tie_factor(job.order)
-        return True
-    return False
+    return job.accuracy == REFINED_LATER and last < BLEND_ERRORS * job.error and _is_mild(&extremes)
+
+
+cdef bint keeps_promise(EigenJob* job) noexcept nogil:
+    """If so, and values tie, `job.error` is widened to what callers can rely on."""
+    if not _is_kept(job):
+        return False
+    if job.order > TIED_ORDER // 2 and _has_ties(job):
+        job.error *= 1 + job.order / <double>TIED_ORDER
+    return True
 
 
 cdef inline bint may_be_singular(const EigenJob* job) noexcept nogil:

@@ -4,9 +4,8 @@ from importlib import import_module
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
-include "signs.pxi"
-include "back_transform.pxi"
 include "order_and_signs.pxi"
+include "back_transform.pxi"
 include "strip_product.pxi"
 include "householder.pxi"
 include "bulge_chasing.pxi"
@@ -22,6 +21,7 @@ include "jacobi.pxi"
 include "graded.pxi"
 include "direct.pxi"
 include "symmetric.pxi"
+include "wide_columns.pxi"
 include "eigen.pxi"
 
 single_back_transform = <Kernel>PyCapsule_GetPointer(

@@ -177,10 +177,16 @@ cdef int _sum_products(void* argument, Py_ssize_t task) noexcept nogil:
             for i in range(first, min(stop, (covered.start + covered.count) * BAND // LANES)):
                 total[i] = total[i] + sums[i]
     cdef double* grams = band.grams + task * 2 * BAND_SQUARE
-    cdef View left = by_columns(band.reflectors + rows.start * BAND, BAND)
-    _multiply_band(OVERWRITE, _narrow_rows(grams), left, left.data, BAND, rows.count)
-    grams += BAND_SQUARE
-    _multiply_band(OVERWRITE, _narrow_rows(grams), left, band.products + rows.start * BAND, BAND, rows.count)
+    cdef Span some = first_block(rows, 2 * BAND)  # in longer sums, equal terms would round alike
+    cdef View left
+    memset(grams, 0, 2 * BAND_SQUARE * sizeof(double))
+    while some.count:
+        left = by_columns(band.reflectors + some.start * BAND, BAND)
+        _multiply_band(ADD, _narrow_rows(grams), left, left.data, BAND, some.count)
+        _multiply_band(
+            ADD, _narrow_rows(grams + BAND_SQUARE), left, band.products + some.start * BAND, BAND, some.count
+        )
+        some = next_block(rows, some)
     return OK
 
 

@@ -1,12 +1,7 @@
 # One symmetric eigenproblem, by the fastest method that keeps the promise.
 #
-# That is the tridiagonal solver, unless the matrix is semidefinite and graded. Then its Cholesky factor is split by
-# scale or, if it is small, rotated by Jacobi's method. ../accuracy/eigenvalues.pxi decides which.
-
-cdef bint _tridiagonal_suffices(Solver* solver, Arena* arena) noexcept nogil:
-    cdef EigenJob* job = solver.job
-    return keeps_promise(job) or (may_be_singular(job) and is_null_axis(job, last_axis(solver, arena)))
-
+# That is the tridiagonal solver, unless ../accuracy/eigenvalues.pxi finds the matrix too graded. Then a few wide
+# columns are set apart. Failing that, the Cholesky factor is split by scale or, if small, rotated by Jacobi's method.
 
 cdef int eigen(EigenJob* job, Arena* arena) noexcept nogil:
     cdef bint automatic = job.method == AUTO
@@ -28,7 +23,9 @@ cdef int eigen(EigenJob* job, Arena* arena) noexcept nogil:
         return NEEDS_WORKSPACE
 
     cdef bint solved = automatic and not is_steeply_graded(job) and solve_tridiagonal(&solver, arena)
-    if solved and _tridiagonal_suffices(&solver, arena):
+    if solved and tridiagonal_suffices(&solver, arena):
+        return OK
+    if by_scale and job.accuracy != OWN_PRECISION and solve_around_wide_columns(job, &factor, &levels):
         return OK
     if not factorise(&factor, job, 0, arena):
         if automatic and (solved or solve_tridiagonal(&solver, arena)):

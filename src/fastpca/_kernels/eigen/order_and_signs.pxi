@@ -1,6 +1,12 @@
 # What the eigensolvers share: scaling on the way in, order and signs on the way out.
+#
+# Sign rule: of the entries of an axis whose magnitude ties with the largest, the first is positive.
 
-cdef inline void copy_scaled(const double* source, Py_ssize_t count, double scale, double* padded) noexcept nogil:
+cdef inline double tie_ratio(double eps) noexcept nogil:
+    return 1 - sqrt(eps)
+
+
+cdef inline void copy_scaled(const real* source, Py_ssize_t count, double scale, real* padded) noexcept nogil:
     cdef Py_ssize_t c_block, c, whole = (count - 1) // LANES * LANES
     for c_block in range(ceil_div(whole, LANES)):
         c = c_block * LANES
@@ -8,7 +14,7 @@ cdef inline void copy_scaled(const double* source, Py_ssize_t count, double scal
     store(padded + whole, load_first(source + whole, count - whole) * splat(scale))
 
 
-cdef double largest_magnitude(const double* values, Py_ssize_t count) noexcept nogil:
+cdef double largest_magnitude(const real* values, Py_ssize_t count) noexcept nogil:
     cdef vec peaks[2]
     cdef Py_ssize_t i_block, i, whole = count // (2 * LANES) * (2 * LANES)
     peaks[0] = peaks[1] = splat(0)
@@ -22,11 +28,6 @@ cdef double largest_magnitude(const double* values, Py_ssize_t count) noexcept n
     return largest
 
 
-cdef int matrix_exponent(const EigenJob* job) noexcept nogil:
-    """That of the largest entry, as far as its inverse is a normal number."""
-    return min(max(exponent_of(largest_magnitude(job.matrix, job.order * job.order)), -1022), 1022)
-
-
 cdef inline void rank_descending(const double* values, Py_ssize_t count, Py_ssize_t* ranks) noexcept nogil:
     """Counting has no branches to mispredict, and costs little beside the solve."""
     cdef Py_ssize_t i, j, rank
@@ -38,8 +39,8 @@ cdef inline void rank_descending(const double* values, Py_ssize_t count, Py_ssiz
         ranks[i] = rank
 
 
-cdef inline double leading_entry(const double* axis, Py_ssize_t d, double eps) noexcept nogil:
-    """The one that the rule of signs.pxi makes positive."""
+cdef inline double leading_entry(const real* axis, Py_ssize_t d, double eps) noexcept nogil:
+    """The one that the sign rule makes positive."""
     cdef Py_ssize_t c
     cdef double threshold = 0, leading = 0
     if d > LANES:
@@ -55,8 +56,22 @@ cdef inline double leading_entry(const double* axis, Py_ssize_t d, double eps) n
     return leading
 
 
-cdef void orient(double* axis, Py_ssize_t d, double eps) noexcept nogil:
+cdef void orient(real* axis, Py_ssize_t d, double eps) noexcept nogil:
     cdef Py_ssize_t c
     if leading_entry(axis, d, eps) < 0:
         for c in range(d):
             axis[c] = 0 - axis[c]
+
+
+cdef inline void orient_lanes(vec* axis, Py_ssize_t step, Py_ssize_t d, double tie) noexcept nogil:
+    """For one axis in each lane, with entries `step` vectors apart."""
+    cdef vec threshold = splat(0), leading = splat(0)
+    cdef Py_ssize_t c
+    for c in range(d):
+        threshold = larger(threshold, magnitude(axis[c * step]))
+    threshold = threshold * splat(tie)
+    for c in range(d - 1, -1, -1):
+        leading = select(greater(threshold, magnitude(axis[c * step])), leading, axis[c * step])
+    cdef vec sign = select(greater(splat(0), leading), splat(-1), splat(1))
+    for c in range(d):
+        axis[c * step] = axis[c * step] * sign + splat(0)  # adding zero clears the sign of a zero

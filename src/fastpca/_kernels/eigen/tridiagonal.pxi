@@ -10,7 +10,7 @@ cdef enum:
     MOST_TASKS = 16
     SHARED_ENTRIES = 3000  # of the wanted axes; fewer do not repay another core
     LEAST_BAND_ORDER = 1500  # from here a band is faster for few axes
-    ALL_AXES_BAND_ORDER = 2300  # and from here for any number
+    ALL_AXES_BAND_ORDER = 2500  # and from here for any number
     SHARED_SOLVE_ORDER = 200  # from here even few axes repay another core, since ties may call for all of them
     LEAST_SINGLE_ORDER = 96  # from here, carrying axes back in float32 repays narrowing the reflectors
 
@@ -36,7 +36,8 @@ cdef struct Solver:
 
 cdef inline bint _band_is_faster(const EigenJob* job) noexcept nogil:
     """A band makes the reduction faster, by more the larger the matrix, and doubles the cost of each axis."""
-    return job.order >= (LEAST_BAND_ORDER if job.axes == NULL or 8 * job.count < job.order else ALL_AXES_BAND_ORDER)
+    cdef Py_ssize_t axes = job.count if job.axes != NULL else 0
+    return job.order >= LEAST_BAND_ORDER + (ALL_AXES_BAND_ORDER - LEAST_BAND_ORDER) * axes // job.order
 
 
 cdef void take_solver(Solver* solver, Arena* arena, EigenJob* job) noexcept nogil:
@@ -136,6 +137,11 @@ cdef void _carry_back(const Solver* solver, double* axes, Py_ssize_t count, bint
         back_transform(&back, arena)
 
 
+cdef int matrix_exponent(const EigenJob* job) noexcept nogil:
+    """That of the largest entry, as far as its inverse is a normal number."""
+    return min(max(exponent_of(largest_magnitude(job.matrix, job.order * job.order)), -1022), 1022)
+
+
 cdef bint solve_tridiagonal(Solver* solver, Arena* arena) noexcept nogil:
     """False if it did not converge."""
     cdef EigenJob* job = solver.job
@@ -165,7 +171,7 @@ cdef bint solve_tridiagonal(Solver* solver, Arena* arena) noexcept nogil:
     return True
 
 
-cdef const double* last_axis(Solver* solver, Arena* arena) noexcept nogil:
+cdef const double* _last_axis(Solver* solver, Arena* arena) noexcept nogil:
     """After `solve_tridiagonal`. If the job has no axes, it finds some axis of the last value."""
     cdef const EigenJob* job = solver.job
     if job.axes != NULL:
@@ -176,3 +182,8 @@ cdef const double* last_axis(Solver* solver, Arena* arena) noexcept nogil:
     store_axes(1, rows, 1, job.order, solver.residuals, job.order, NULL)
     _carry_back(solver, solver.residuals, 1, False, arena)
     return solver.residuals
+
+
+cdef bint tridiagonal_suffices(Solver* solver, Arena* arena) noexcept nogil:
+    cdef EigenJob* job = solver.job
+    return keeps_promise(job) or (may_be_singular(job) and is_null_axis(job, _last_axis(solver, arena)))

@@ -81,6 +81,12 @@ cdef inline Py_ssize_t _last_close(
     return last
 
 
+cdef void subtract_multiple(double* axis, double multiple, const double* other, Py_ssize_t order) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(order):
+        axis[c] -= multiple * other[c]
+
+
 cdef bint orthogonalise(const EigenJob* job, const double* values, const double* residuals) noexcept nogil:
     """Gram and Schmidt, on each axis and the later ones that are close. False if they are too close, or too many.
 
@@ -104,8 +110,7 @@ cdef bint orthogonalise(const EigenJob* job, const double* values, const double*
             overlap = inner_product(axis, other, order)
             if fabs(overlap) > DBL_EPSILON:
                 removed += overlap * overlap
-                for c in range(order):
-                    axis[c] -= overlap * other[c]
+                subtract_multiple(axis, overlap, other, order)
         if removed > DBL_EPSILON * DBL_EPSILON * 1e8:
             overlap = 1 / sqrt(inner_product(axis, axis, order))
             for c in range(order):
