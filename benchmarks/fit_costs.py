@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 
 import fastpca
 from fastpca._solvers import costs
@@ -20,7 +20,7 @@ ROUTES = {"covariance": costs.covariance_work, "gram": costs.gram_work, "krylov"
 SIDES = (130, 30_000)  # below this, the shape alone picks the route
 MOST_ENTRIES = 2e7
 LONGEST = 0.15e9  # nanoseconds that a timed fit is expected to take
-PRIOR = 0.1  # the weight of each present constant, beside 1 for a timing; it holds those that few timings bear on
+PRIOR = 0.8  # the weight of each present constant, beside 1 for a timing; it holds those that few timings bear on
 
 
 class Timing(NamedTuple):
@@ -38,7 +38,7 @@ def draw(dice: Dice) -> tuple[Any, int]:
     while True:
         n, d = dice.size(*SIDES), dice.size(*SIDES)
         k, dtype = dice.size(1, min(n, d, 300)), dice.pick("float64", "float64", "float32", "float32", "uint8")
-        density = dice.pick(1, 1, dice.size(1, d // 3) / d) if dtype != "uint8" else 1
+        density = dice.pick(1, 1, dice.size(1, d // 3) / d, dice.size(d // 100, d // 5) / d) if dtype != "uint8" else 1
         if n * d * density > MOST_ENTRIES:
             continue
         shell = Source()
@@ -59,11 +59,11 @@ def measure(seed: int, case: int) -> Iterator[Timing]:
 
 
 def fit(timings: list[Timing]) -> dict[str, float]:
-    """By least squares on the relative errors, with no negative constant."""
+    """By least squares on the relative errors, and no constant falls by more than a factor of four."""
     present = costs.NANOSECONDS
     shares = [[t.work.get(step, 0) * time / t.nanoseconds for step, time in present.items()] for t in timings]
     matrix = np.vstack([shares, PRIOR * np.eye(len(present))])
-    factors = nnls(matrix, np.r_[np.ones(len(timings)), np.full(len(present), PRIOR)])[0]
+    factors = lsq_linear(matrix, np.r_[np.ones(len(timings)), np.full(len(present), PRIOR)], (0.25, np.inf)).x
     return {step: float(f"{time * factor:.2g}") for (step, time), factor in zip(present.items(), factors, strict=True)}
 
 

@@ -25,6 +25,6 @@ def test_float32_products_are_kept_when_a_small_rest_is_resolved(monkeypatch):
     calls, gram = [], blocks.gram
     monkeypatch.setattr(blocks, "gram", lambda *arguments: calls.append(1) or gram(*arguments))
     model, reference = PCA(60, solver="gram").fit(X), oracle.by_svd(X)
-    assert len(calls) == 1
+    assert not calls, "the rows were summed in float64"
     oracle.assert_model(model, reference)
     assert model.noise_variance_ * (2000 - 60) == pytest.approx(reference.variances[60:].sum(), rel=1e-4)

@@ -21,30 +21,32 @@ from fastpca._sources import Source
 Work = dict[str, float]
 
 NANOSECONDS = {
-    "call": 30_000,
-    "eigenproblem": 1,
-    "matrix entry": 5,
-    "byte entry": 0.3,
-    "byte product": 0.0008,
-    "float32 entry": 0.7,
-    "float32 product": 0.0025,
-    "float64 entry": 1.4,
-    "float64 product": 0.005,
-    "sparse entry": 15,
+    "call": 27000,
+    "eigenproblem": 0.63,
+    "matrix entry": 1.3,
+    "byte entry": 0.18,
+    "byte product": 0.00051,
+    "float32 entry": 0.62,
+    "float32 product": 0.0013,
+    "float64 entry": 0.83,
+    "float64 product": 0.0053,
+    "sparse entry": 4,
     "sparse product": 0.05,
-    "gram column": 22,
-    "gram axis entry": 8,
-    "gram dense entry": 0.8,
-    "gram dense product": 0.016,
-    "gram sparse entry": 26,
-    "gram sparse product": 0.1,
-    "pass": 65_000,
-    "pass eigenproblem": 0.6,
-    "pass vector entry": 120,
-    "pass basis entry": 1,
-    "pass dense entry": 0.6,
-    "pass sparse entry": 1.2,
-    "pass sparse row": 2.4,
+    "uncached sparse entry": 13,
+    "uncached sparse product": 0.13,
+    "gram column": 19,
+    "gram axis entry": 3.4,
+    "gram dense entry": 0.35,
+    "gram dense product": 0.01,
+    "gram sparse entry": 18,
+    "gram sparse product": 0.096,
+    "pass": 62000,
+    "pass eigenproblem": 0.15,
+    "pass vector entry": 140,
+    "pass basis entry": 0.25,
+    "pass dense entry": 0.3,
+    "pass sparse entry": 1.4,
+    "pass sparse row": 1.8,
 }
 # An exact route this quick is always taken. Krylov could save a millisecond or two, but would lose as much on a flat
 # spectrum, and its axes stop at the promised residual where an exact route's are good to rounding.
@@ -52,6 +54,7 @@ KRYLOV_FLOOR = 4_000_000
 _SLOW_READ = 20  # one entry of a source that copies or unpacks it
 _MATRIX_COPIES = 5  # the moments, their parts, the solver's input and its workspace
 _LARGEST_ORDER = 32766
+_CACHED_ORDER = 512  # of a matrix that sparse entries can update within L2
 
 
 def _products(source: Source) -> str:
@@ -66,6 +69,8 @@ def _matrix_work(source: Source, depth: int, order: int) -> Work:
     """Summing `depth` outer products."""
     kind = _products(source)
     stored = order * source.fill if kind == "sparse" else order
+    if kind == "sparse" and order > _CACHED_ORDER:
+        kind = "uncached sparse"
     return {"call": 1, "matrix entry": order**2, f"{kind} entry": depth * stored, f"{kind} product": depth * stored**2}
 
 
