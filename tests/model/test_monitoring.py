@@ -156,3 +156,21 @@ def test_rows_with_gaps_count_as_completed(rng, missing):
         assert_allclose(model.control_limits(rows, method=method), model.control_limits(completed, method=method))
     rotation = model.rotate()
     assert_allclose(rotation.transform(rows)[seen], rotation.transform(completed), atol=1e-10)
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(5, 1, 1), (33, 17, 1), (41, 25, 24), (37, 1100, 3)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_contributions_at_the_edges_of_tiles(rng, n, d, k, dtype):
+    small = rng.integers(0, 99, (n, d))
+    rows, plain = (small + (2**60 if dtype == "i8" else 0)).astype(dtype), PCA(k, whiten="zca").fit(small)
+    right = np.square([plain.transform(small), small - plain.inverse_transform(plain.transform(small))])
+    for table in (rows, np.asfortranarray(rows), pd.DataFrame(dict(enumerate(rows.T)), copy=False)):
+        assert_allclose(
+            PCA(k).fit(rows).contributions(table), right, *((1e-3, 1e-2) if dtype == "f4" else (1e-8, 1e-8))
+        )
+
+
+def test_contributions_of_a_bad_row_may_be_nan():
+    model, bad = PCA(3).fit(X), np.arange(200) == 5
+    parts = model.contributions(np.where(X == X[5, 2], np.inf, X), invalid="nan")
+    assert_allclose(parts, np.where(bad[:, None], np.nan, model.contributions(X)))

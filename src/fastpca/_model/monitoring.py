@@ -149,9 +149,9 @@ def control_limits(fitted: Fitted, X: Any, alpha: float, method: str) -> Control
     return ControlLimits(t2, float(np.ldexp(q, 2 * fitted.exponent)))
 
 
-def contributions(fitted: Fitted, X: Any) -> Contributions:
+def contributions(fitted: Fitted, X: Any, invalid: str) -> Contributions:
     fitted = fitted.principal or fitted
-    source, d = diagnostics.open_rows(fitted, X), fitted.n_features
+    source, d = diagnostics.open_rows(fitted, X, invalid), fitted.n_features
     metric = fitted.scorers.get(contributions) or fitted.scorers.setdefault(contributions, _cell_metric(fitted))
     both = source.map_rows(partial(write_contributions, metric=metric), (2, d), None, 0 if source.fill == 1 else d)
     parts = both[..., 0, :], both[..., 1, :]

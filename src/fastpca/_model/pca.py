@@ -443,9 +443,9 @@ class PCA:
         """
         return monitoring.control_limits(self._fitted(), X, alpha, method)
 
-    def contributions(self, X: Any) -> monitoring.Contributions:
+    def contributions(self, X: Any, *, invalid: Invalid = "raise") -> monitoring.Contributions:
         """`(t2, q)`, each of the shape of `X`: the columns' parts of a row's T2 and Q, which sum to them."""
-        return monitoring.contributions(self._fitted(), X)
+        return monitoring.contributions(self._fitted(), X, invalid)
 
     def rotate(self, method: Literal["varimax", "promax"] = "varimax", *, normalize: bool = True) -> Rotation:
         """The components, rotated so that each has few large loadings. The model is unchanged.

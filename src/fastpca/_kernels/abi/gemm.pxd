@@ -22,6 +22,17 @@ cdef struct DistanceJob:
     bint rows_are_residuals  # otherwise the squared scores are subtracted from the squared length
     double* out  # NaN for a row in doubt
 
+# out[r] = the d parts of row r's distance along the axes, and then the d parts of that off them.
+cdef struct ContributionJob:
+    Table table, axes
+    Centering centering
+    Span rows
+    const void* scores  # of these rows; contiguous, and of the kernel's own type
+    const double* gains
+    double residual_gain
+    void* out  # of all the rows
+    bint single_out  # otherwise it has the kernel's own type
+
 cdef enum:
     FUSED_AXES = 8  # the most that a ScatterTimesJob takes
     FUSED_COLUMNS = 96  # the fewest
@@ -37,6 +48,6 @@ cdef struct ScatterTimesJob:
     double* out
 
 cdef struct GemmKernels:
-    Kernel product, centered_copy, scatter_times
+    Kernel product, centered_copy, scatter_times, contributions
     int (*row_distances)(const DistanceJob* job) noexcept nogil
     Py_ssize_t tile_rows, tile_cols  # tasks are cut at multiples of these

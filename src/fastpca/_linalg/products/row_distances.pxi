@@ -8,7 +8,7 @@ from libc.stdlib cimport free, malloc
 from fastpca._kernels.abi.base cimport (
     F32, F64, NO_MEMORY, OK, Centering, Span, Table, ceil_div, span, strided_table, transposed,
 )
-from fastpca._kernels.abi.gemm cimport DistanceJob, GemmKernels, ProductJob
+from fastpca._kernels.abi.gemm cimport ContributionJob, DistanceJob, GemmKernels, ProductJob
 from fastpca._runtime.native cimport (
     centering_of, doubles, is_single, new_vector, parallel_for, run, table_of, task_count,
 )
@@ -16,14 +16,6 @@ from fastpca._runtime.native cimport (
 cdef enum:
     SCORED_CHUNK_BYTES = 128 * 1024
     AMPLE_ROWS = 192  # each chunk packs the axes again, which this many rows repay however many axes there are
-
-ctypedef fused work_t:
-    float
-    double
-
-ctypedef fused result_t:
-    float
-    double
 
 
 cdef class _DistancePlan:
@@ -54,8 +46,7 @@ cdef class _DistancePlan:
             return share_product(job, self.single)
         return run(gemm_kernels[self.single].product, job)
 
-    cdef int score_chunk(self, Span rows, char* space) noexcept nogil:
-        """Writes the scores and then, with a residual gain, the centred rows; or with `negation`, their residuals."""
+    cdef int run_chunk(self, Span rows, char* space) noexcept nogil:
         cdef const GemmKernels* kernels = gemm_kernels[self.single]
         cdef int kind = F32 if self.single else F64
         cdef Py_ssize_t size = 4 if self.single else 8, d = self.sums.d, k = self.sums.k
@@ -70,20 +61,16 @@ cdef class _DistancePlan:
             job = plain_job(copy, transposed(self.axes), space, k * size)
         else:
             job = self.from_table(rows, transposed(self.axes), space, k * size)
-        cdef int status = self.multiply(&job)
-        if self.negation == NULL or status == NO_MEMORY:
-            return status
-        job = plain_job(scores, self.axes, centred, d * size)
-        job.left_centering.scale, job.accumulate = self.negation, True
-        return max(status, self.multiply(&job))
-
-    cdef int run_chunk(self, Span rows, char* space) noexcept nogil:
-        if self.score_chunk(rows, space) == NO_MEMORY:
+        if self.multiply(&job) == NO_MEMORY:
             return NO_MEMORY
+        if self.negation != NULL:
+            job = plain_job(scores, self.axes, centred, d * size)
+            job.left_centering.scale, job.accumulate = self.negation, True
+            if self.multiply(&job) == NO_MEMORY:
+                return NO_MEMORY
         cdef DistanceJob sums = self.sums
-        sums.scores, sums.rows = space, space + rows.count * sums.k * (4 if self.single else 8)
-        sums.count, sums.out = rows.count, sums.out + rows.start
-        return gemm_kernels[self.single].row_distances(&sums)
+        sums.rows, sums.scores, sums.count, sums.out = centred, space, rows.count, sums.out + rows.start
+        return kernels.row_distances(&sums)
 
     cdef int run_all(self, double products) except -1:
         """`products` is how many of the table's size there are, for the choice of tasks."""
@@ -136,63 +123,38 @@ def row_distances(block, tuple centering, cnp.ndarray axes not None, gains, doub
     return out, plan.run_all(1) != OK
 
 
-cdef void _write_squares(const work_t* values, double gain, Py_ssize_t count, result_t* out) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef work_t term, factor = <work_t>gain
-    for j in range(count):
-        term = values[j] * factor
-        out[j] = <result_t>(term * term)
-
-
 cdef class _ContributionPlan(_DistancePlan):
-    cdef const double* gains
-    cdef void* out
-    cdef bint single_out
+    cdef ContributionJob cells
 
     cdef int run_chunk(self, Span rows, char* space) noexcept nogil:
-        cdef Py_ssize_t r, size = 4 if self.single else 8, d = self.sums.d, k = self.sums.k
-        cdef char* off = space + rows.count * k * size
-        cdef char* along = off + rows.count * d * size
-        cdef int status = self.score_chunk(rows, space)
-        cdef Table scores = strided_table(space, F32 if self.single else F64, rows.count, k, k * size, size)
-        cdef ProductJob job = plain_job(scores, self.axes, along, d * size)
-        job.left_centering.scale = self.gains
-        if status != NO_MEMORY:
-            status = max(status, self.multiply(&job))
-        if status != NO_MEMORY:
-            for r in range(rows.count):
-                self.write_row(along + r * d * size, 1, 2 * (rows.start + r))
-                self.write_row(off + r * d * size, self.sums.residual_gain, 2 * (rows.start + r) + 1)
-        return status
-
-    cdef inline void write_row(self, const char* values, double gain, Py_ssize_t place) noexcept nogil:
-        cdef Py_ssize_t d = self.sums.d
-        if self.single:
-            _write_squares(<const float*>values, gain, d, <float*>self.out + place * d)
-        elif self.single_out:
-            _write_squares(<const double*>values, gain, d, <float*>self.out + place * d)
-        else:
-            _write_squares(<const double*>values, gain, d, <double*>self.out + place * d)
+        cdef Py_ssize_t stride = self.sums.k * (4 if self.single else 8)
+        cdef ProductJob product = self.from_table(rows, transposed(self.axes), space, stride)
+        cdef int status = self.multiply(&product)
+        cdef ContributionJob job = self.cells
+        job.rows, job.scores = rows, space
+        return status if status == NO_MEMORY else max(status, run(gemm_kernels[self.single].contributions, &job))
 
 
 def cell_distances(
     block, tuple centering, cnp.ndarray axes not None, gains, double residual_gain, bint allow_single,
     cnp.ndarray out not None,
 ):
-    """Each cell's part of the two terms of `row_distances`, in `out (n, 2, d)`. Returns whether all were finite.
+    """Each cell's part of the two terms of `row_distances`, in `out (n, 2, d)`; False if a score is not finite.
 
     The first is the square of (gains * scores) @ axes, and the second that of residual_gain * residual.
     """
     cdef _ContributionPlan plan = _ContributionPlan.__new__(_ContributionPlan)
     plan.table, plan.axes, plan.centering = table_of(block), table_of(axes), centering_of(centering)
     cdef Py_ssize_t n = plan.table.rows, d = plan.table.cols, k = plan.axes.rows
-    gains, negation = np.ascontiguousarray(gains, np.float64), np.full(k, -1.0)
+    gains = np.ascontiguousarray(gains, np.float64)
     if not k or plan.axes.cols != d or gains.shape != (k,) or (<object>out).shape != (n, 2, d):
         raise ValueError("the shapes of the rows, axes, gains and result do not match")
     if not cnp.PyArray_ISCARRAY(out) or cnp.PyArray_TYPE(out) not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE):
         raise TypeError("the result must be a contiguous array of float32 or float64")
-    plan.out, plan.single_out = cnp.PyArray_DATA(out), is_single(out)
-    plan.single = allow_single and plan.single_out and is_single(block) and is_single(axes)
-    plan.sums.d, plan.sums.k, plan.sums.residual_gain = d, k, residual_gain
-    plan.gains, plan.negation, plan.held = doubles(gains), doubles(negation), k + 2 * d
+    plan.single = allow_single and is_single(out) and is_single(block) and is_single(axes)
+    plan.cells = ContributionJob(
+        plan.table, plan.axes, plan.centering, span(0, n), NULL, doubles(gains), residual_gain, cnp.PyArray_DATA(out),
+        is_single(out),
+    )
+    plan.sums.k, plan.held = k, k + d  # the rows of a chunk are read twice, so they must stay in cache
     return plan.run_all(3) == OK
