@@ -45,8 +45,9 @@ def _t2_limit(fitted: Fitted, rows: int, alpha: float) -> float:
     if not k:
         return 0.0
     # Weights that are probabilities, and a bare covariance matrix, do not tell how many rows there were.
-    counted = fitted.weight is not None and fitted.weight - centred >= k
-    n = fitted.weight if counted else rows
+    weight = fitted.weight or 0
+    counted = weight - centred >= k
+    n = weight if counted else rows
     if n - centred < k:
         raise ValueError(f"control limits for {k} components need at least {k + centred} rows, not {rows}")
     divisor = fitted.divisor if counted else n - min(fitted.settings.ddof, centred)

@@ -56,7 +56,8 @@ def _name_tips(ax: Axes, tips: np.ndarray, names: list[str]) -> list[tuple[float
 
     One that moves far is tied to its tip by a steep dotted line. Returns their boxes, in points.
     """
-    scale, line, boxes = _points_per_unit(ax), 1.4 * _NAME_POINTS, []
+    scale, line = _points_per_unit(ax), 1.4 * _NAME_POINTS
+    boxes: list[tuple[float, ...]] = []
     for side in (1, -1):
         members = np.flatnonzero((tips[:, 0] >= 0) == (side == 1))
         members = members[np.argsort(tips[members, 1])]

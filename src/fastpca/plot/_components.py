@@ -113,7 +113,8 @@ def loadings(
     numbers or dates in order, or by smooth loadings. Others give a heat map, with a row for each of the `top` columns
     that weigh most in any of the components, in the table's order. `kind` overrides that choice.
     """
-    model, kind = core_model(model), check_choice(kind, "kind", ("auto", "heatmap", "lines"))
+    model = core_model(model)
+    check_choice(kind, "kind", ("auto", "heatmap", "lines"))
     first = range(min(model.n_components_, _DEFAULT_COMPONENTS))
     chosen = chosen_components(model, first if components is None else components)
     values, axes = np.asarray(model.loadings_)[:, chosen], np.asarray(model.components_)

@@ -33,7 +33,7 @@ def _split(ax: Axes) -> Axes:
 
 def _times(X: Any, rows: int) -> np.ndarray | None:
     """The index of a frame or DataArray, if it is numbers or dates that rise."""
-    index = X.indexes.get(X.dims[0]) if hasattr(X, "indexes") else getattr(X, "index", None)
+    index: Any = X.indexes.get(X.dims[0]) if hasattr(X, "indexes") else getattr(X, "index", None)
     if not getattr(index, "is_monotonic_increasing", False) or index.dtype.kind not in "iufM" or len(index) != rows:
         return None
     return np.asarray(index.tz_localize(None) if index.dtype.kind == "M" else index)
