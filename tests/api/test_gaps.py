@@ -73,6 +73,19 @@ def test_weights_count_rows_and_forms_agree(rng, missing):
     assert_allclose(found, right, atol=1e-5)
 
 
+@pytest.mark.parametrize("unsampled", [1e9, 1e170, np.inf])
+def test_a_long_table_may_hold_anything_between_its_sampled_rows(rng, unsampled):
+    X = gaussian.table(rng, 9000, 4)[1]
+    X[1] = unsampled, np.nan, 1, 2
+    if unsampled == np.inf:
+        with pytest.raises(ValueError, match="infinity at row 1, column 0"):
+            correlation(X, missing="pairwise")
+    else:
+        for rows in (X, X[:50]):
+            right = pd.DataFrame(rows / [unsampled**0.5, 1, 1, 1]).corr().to_numpy()
+            assert_allclose(correlation(rows, missing="pairwise")[1:], right[1:], atol=1e-12)
+
+
 def test_dask_measures_doubtful_pairs_again_across_chunks(rng):
     da = pytest.importorskip("dask.array")
     X = gaussian.table(rng, 400, 4)[1]

@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 def test_kernels_of_another_instruction_set(name, run_python):
     files = ["test_exact_integers.py", "test_cheap_products.py"]
     if not name.endswith("+dot") and name + "+dot" != dispatch.instruction_set:  # "+dot" changes only integer tiles
-        files += ["test_kernels.py", "test_element_types.py"]
+        files += ["test_kernels.py", "test_element_types.py", "test_gaps.py"]
     code = f"""
         import sys, fastpca, pytest
         fastpca.show_config()

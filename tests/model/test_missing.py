@@ -53,6 +53,8 @@ def test_genotypes(rng, standardize, share, sentinel):
     right = PCA(4, standardize=standardize).fit(filled)
     assert_allclose(model.explained_variance_, right.explained_variance_, rtol=1e-11)
     assert_allclose(model.transform(X), right.transform(filled), atol=1e-8)
+    whole = X.clip(0)
+    assert_same_fit(PCA(4, standardize=standardize).fit(whole), PCA(4, standardize=standardize).fit(whole * 1.0))
 
 
 def forms_of(X, tmp_path):

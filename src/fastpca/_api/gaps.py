@@ -91,6 +91,11 @@ def _of_source(source: Source, options: _Options, ordinary: Ordinary) -> np.ndar
     (n, d), request = source.shape, options.request
     if options.missing == "raise":
         return ordinary(source, None)
+    if (
+        options.missing == "pairwise"
+        and (matrix := pairwise.of_long_table(source, options.sentinel, request)) is not None
+    ):
+        return matrix
     if _may_be_ordinary(options, n, source.weighted or source.remote):
         with suppress(BadValueError):
             return ordinary(source, None)

@@ -27,7 +27,7 @@ _TYPICAL_GAP_SHARE = 0.1
 def _expectation(fit: Fitted, used: np.ndarray) -> Expectation | None:
     """None if the model knows nothing but the means."""
     noise = fit.noise
-    rank, d = np.count_nonzero(fit.values > noise), np.count_nonzero(used)
+    rank, d = int((fit.values > noise).sum()), int(used.sum())
     if not rank:
         return None
     components = fit.components if fit.precise_components is None else fit.precise_components

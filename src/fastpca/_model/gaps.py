@@ -80,8 +80,9 @@ def _pair_sums(state: GapsState) -> PairSums:
 
 def _state(sums: PairSums, single: bool, weighted: bool, names: Names | None) -> GapsState:
     census = sums.census
-    lines, matrices = census.lines[1:, : census.d], map(np.ascontiguousarray, sums[1:])
-    return GapsState(lines, *matrices, census.rows, census.total_weight, single, weighted, names)  # type: ignore[call-arg]
+    cross, totals, weights = map(np.ascontiguousarray, sums[1:])
+    lines = census.lines[1:, : census.d]
+    return GapsState(lines, cross, totals, weights, census.rows, census.total_weight, single, weighted, names)
 
 
 def sum_batch(table: GappedTable) -> GapsState:

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from functools import partial
 from math import isnan
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 
@@ -88,6 +88,10 @@ def _fit_source(source: Source, settings: Settings, may_be_small: bool) -> Strea
     return stream
 
 
+def _fit_alone(source: Source, settings: Settings) -> Fitted:
+    return cast(Fitted, _fit_source(source, settings, False).fitted)
+
+
 def _fit_with_gaps(source: Source, settings: Settings, was_tried: bool) -> Stream:
     """Rows that turn out to have none get the ordinary fit. `was_tried` says that the route for small ones was."""
     if isnan(settings.missing_values) and settings.clip is None:
@@ -97,10 +101,10 @@ def _fit_with_gaps(source: Source, settings: Settings, was_tried: bool) -> Strea
 
     table = gaps.GappedTable(source, settings.missing_values)
     if table.census.has_gaps:
-        fitted, sums = gaps.fit_table(table, settings, lambda *given: _fit_source(*given, False).fitted)
+        fitted, sums = gaps.fit_table(table, settings, _fit_alone)
         return Stream.of({"fitted": fitted, "gaps": sums, "names": fitted.names})
     stream = _fit_source(source, settings, True)
-    stream.fitted = gaps.note_means(stream.fitted, table.census.mean_hi)
+    stream.fitted = gaps.note_means(cast(Fitted, stream.fitted), table.census.mean_hi)
     return stream
 
 

@@ -134,7 +134,11 @@ cdef class _Rows:
         cheap = cheap_products(self.source, needs_of(settings)._replace(standardize=False), 1) if self.single else None
         centering = self.scaling.centering
         plain = not (self.scaling.single or self.scaling.units.standardize or self.source.weighted)
-        if self.only_block is not None:
+        matrix = self.source.centered_gram() if plain and self.scaling.units.center and not self.chain else None
+        if matrix is not None:
+            matrix *= centering[2].max() ** 2
+            errors = None
+        elif self.only_block is not None:
             matrix, errors = _gram_of_columns(self.chain, cheap, plain, self.only_block, centering)
         else:
             task = partial(_gram_of_columns, self.chain, cheap, plain)

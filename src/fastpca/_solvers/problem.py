@@ -37,6 +37,8 @@ def _column_moments(weights: np.ndarray | None, block: blocks.Block, _: object) 
 
 
 def accumulate_rows(source: Source, diagonal: bool = False, cheap: CheapProducts | None = None) -> Accumulator:
+    if diagonal and source.column_moments is not None:
+        return source.column_moments.copy()
     if diagonal and source.by_columns:
         task = partial(_column_moments, source.weights)
         return blocks.join_columns(source.reduce_columns(task, iadd, (None, None, None), drop_unweighted=False))

@@ -28,11 +28,16 @@ class _Filler(NamedTuple):
 
     means: np.ndarray  # NaN for a column with no cells
     sentinel: float
+    dtype: type  # of the whole table, which some of its columns may be narrower than
 
     def fill(self, block: Block, columns: Any = slice(None)) -> tuple[Block, np.ndarray]:
         """Without the columns that have no cells. The second result says which rows have any."""
         means = self.means[columns]
-        filled, states = Completion(means, self.sentinel).in_own_form(block)
+        completion = Completion(means, self.sentinel)
+        if completion.keeps_sparse(block):
+            filled, states = completion.in_own_form(block)
+        else:
+            filled, states = completion(block, np.empty(block.shape, self.dtype))
         empty = np.isnan(means)
         return filled[:, np.flatnonzero(~empty)] if empty.any() else filled, states == USABLE
 
@@ -85,7 +90,8 @@ class FilledSource(Source):
 
     def __init__(self, source: Source, census: Census, sentinel: float) -> None:
         self.source, self.census, self.columns = source, census, np.flatnonzero(census.cells)
-        self.filler = _Filler(np.where(census.cells > 0, census.mean_hi, np.nan), sentinel)
+        means = np.where(census.cells > 0, census.mean_hi, np.nan)
+        self.filler = _Filler(means, sentinel, np.float32 if source.single else np.float64)
         self.shape, self.single = (source.shape[0], len(self.columns)), source.single
         self.remote, self.by_columns, self.copies = source.remote, source.by_columns, source.copies
         self.fill = 1.0 if sentinel == 0 else source.fill

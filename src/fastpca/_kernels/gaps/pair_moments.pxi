@@ -4,6 +4,9 @@
 # constant on them has no scatter at all. The whole table is one panel. An item's result is PAIR_LINES lines of
 # `pair_count` numbers, then the columns' scales: `centering.scale`, or powers of two that keep the squares in range.
 
+cdef enum:
+    PAIR_HEADROOM = 300  # the exponent of a column's largest cell, so that pairs far below it do not underflow
+
 cdef struct ColumnPanel:
     CellReader reader
     double* cells  # a line for each column, with NaN in its gaps, in rows of no weight and in its padding
@@ -31,7 +34,9 @@ cdef bint _read_scaled_columns(ColumnPanel panel, const GapJob* job, const Table
         size = lane_max(largest)
         if size == INFINITY:
             return False
-        scales[c] = power_of_two(-exponent_of(size)) if job.centering.scale == NULL else job.centering.scale[c]
+        scales[c] = power_of_two(PAIR_HEADROOM - exponent_of(size))
+        if job.centering.scale != NULL:
+            scales[c] = job.centering.scale[c]
         for v in range(vectors):
             store(line + v * LANES, load(line + v * LANES) * splat(scales[c]))
     return True

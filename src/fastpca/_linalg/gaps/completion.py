@@ -82,7 +82,7 @@ class Expectation(NamedTuple):
         if used.all():
             return Expectation(model, centering, used, sentinel, gaps)
 
-        def spread(values: np.ndarray | None, axes: int = 1) -> np.ndarray | None:
+        def spread(values: np.ndarray | None, axes: int = 1) -> Any:
             if values is None:
                 return None
             whole = np.zeros((len(used),) * axes + values.shape[axes:])

@@ -46,7 +46,7 @@ class Cells:
         centering = self.mean_hi, self.mean_lo + mean * self.inverse_factor, self.factor / unit
         task = Expectation.on_columns(model, centering, self.used, self.table.sentinel, self.gaps)
         width = 3 * model.basis.shape[1] if isinstance(model, Loadings) else self.d
-        return self.table.reduce(task, operator.iadd, width, 0) / self.weight
+        return self.table.reduce(task.__call__, operator.iadd, width, 0) / self.weight
 
     def complete(self, model: Precision, mean: np.ndarray, unit: float = 1.0) -> Completed:
         """`model` and the result are in this unit."""

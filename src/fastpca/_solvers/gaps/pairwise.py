@@ -14,14 +14,18 @@ import numpy as np
 
 from fastpca._linalg.blocks import gives_float32
 from fastpca._linalg.gaps import native
-from fastpca._linalg.gaps.census import raise_unusable
-from fastpca._linalg.gaps.pairs import PairMoments
+from fastpca._linalg.gaps.census import Census, raise_unusable
+from fastpca._linalg.gaps.pairs import PairMoments, PairSums
 from fastpca._runtime.errors import check_memory, warn_overflow
 from fastpca._solvers.gaps.table import GappedTable
+from fastpca._sources import Source
 
 _SMALL_PRODUCTS = 1_000_000  # up to this many rows times pairs, measuring each pair by itself is as quick
 _LEAST_SHARE = 1e-4  # of its column's scatter or weight; with less, a pair's could be off by 1e-11
 _WEIGHT_ROUNDING = 1e-6  # as in `enough_rows`
+_LONG_ROWS, _SAMPLED_ROWS = 8192, 128
+_LARGEST_SUM = 1e60  # of squares in the sample's units; more would leave no room for _HEADROOM
+_HEADROOM = 300  # as an exponent; it keeps a pair's squares from underflow beside an outlier in other rows
 _PAIRS_AT_ONCE = 1 << 15  # of a stack; their moments stay in the cache
 
 
@@ -63,25 +67,51 @@ def _all_pairs(d: int) -> np.ndarray:
     return np.array(np.triu_indices(d))
 
 
+def of_long_table(source: Source, sentinel: float, request: Request) -> np.ndarray | None:
+    """Spares the pass for the census, because that of a sample gives shifts and scales that serve as well.
+
+    None if the sample has no gaps, or has columns of unknown size, or if the other rows overflow.
+    """
+    if source.table is None or source.weighted or source.shape[0] < _LONG_ROWS:
+        return None
+    try:
+        sample = Census.of_block(source.table[:: source.shape[0] // _SAMPLED_ROWS], None, sentinel)
+    except ValueError:
+        return None
+    if not (sample.has_gaps and sample.deviation.all()):
+        return None
+    table = GappedTable(source, sentinel, sample)
+    with np.errstate(all="ignore"):
+        sums, squares = table.pair_sums()
+    return _of_sums(table, request, sums, squares) if sums.cross.trace() < _LARGEST_SUM else None
+
+
 def of_table(table: GappedTable, request: Request) -> np.ndarray:
-    census, (sums, raw_squares) = table.census, table.pair_sums()
+    return _of_sums(table, request, *table.pair_sums())
+
+
+def _of_sums(table: GappedTable, request: Request, sums: PairSums, raw_squares: np.ndarray) -> np.ndarray:
+    census = table.census
     pairs = _all_pairs(census.d)
     places = pairs[::-1] * census.d + pairs  # for each column of a pair, its sum over the other's rows
     weight, totals = sums.weights.take(places[0]), sums.sums.take(places)
     means = np.divide(totals, weight, out=np.zeros_like(totals), where=weight > 0)
     cross, squares = sums.cross.take(places[0]) - means[0] * totals[1], raw_squares.take(places) - means * totals
 
-    least_weight = _LEAST_SHARE * census.weight[pairs[0]]
+    least_weight = _LEAST_SHARE * sums.weights.diagonal()[pairs[0]]
     cancelled = (squares < _LEAST_SHARE * sums.cross.diagonal()[pairs]).any(axis=0) | (weight < least_weight)
     slack = _WEIGHT_ROUNDING * least_weight if table.source.weighted else 0  # counts of rows are exact
     doubted = np.flatnonzero(cancelled & request.counts(weight + slack))
+    scales = census.scale[pairs]
     if len(doubted):
-        task = partial(PairMoments.of_block, sentinel=table.sentinel, scale=census.scale, pairs=pairs[:, doubted])
+        raised = np.minimum(census.scale, 2.0 ** (1000 - _HEADROOM)) * 2.0**_HEADROOM
+        scales[:, doubted] = raised[pairs[:, doubted]]
+        task = partial(PairMoments.of_block, sentinel=table.sentinel, scale=raised, pairs=pairs[:, doubted])
         again = table.reduce(task, PairMoments.merge, len(doubted) // census.d + 1, census.d)
         weight[doubted], cross[doubted], squares[:, doubted] = again.weight, again.cross, again.squares
 
     out = np.empty((census.d, census.d), np.float32 if table.source.single else np.float64)
-    request.write(request.entries(weight, cross, squares, census.scale[pairs]), pairs, out)
+    request.write(request.entries(weight, cross, squares, scales), pairs, out)
     return out
 
 

@@ -22,11 +22,11 @@ _PAIR_MATRICES = 16  # four sums for each of two threads, and what is made of th
 
 
 class GappedTable:
-    """Making one takes a pass, for the census, which also refuses infinity and bad weights."""
+    """Making one takes a pass, for the census, which also refuses infinity and bad weights, unless one is given."""
 
-    def __init__(self, source: Source, sentinel: float) -> None:
+    def __init__(self, source: Source, sentinel: float, census: Census | None = None) -> None:
         self.source, self.sentinel = source, sentinel
-        self.census = source.reduce(
+        self.census = census or source.reduce(
             partial(Census.of_block, sentinel=sentinel), Census.merge, 1, held_cells(source, sentinel)
         )
 
