@@ -4,22 +4,20 @@
 # cannot resolve the variances that were asked for, C itself goes to the SVD.
 
 cdef int _center_rows(
-    const ItemRows* rows, const MomentsView* moments, const Units* units, Table* centered, Arena* arena
+    const ItemRows* rows, Centering centering, double divisor, Table* centered, Arena* arena
 ) noexcept nogil:
-    """Rows of no weight are left out."""
+    """A copy that is C itself. Rows of no weight are left out."""
     cdef Py_ssize_t r, c, count = 0, n = rows.table.rows, d = rows.table.cols
     cdef double* out = take_doubles(arena, n * d)
     cdef double root
     cdef ProductJob copy
     copy.left, copy.rows, copy.cols = rows.table, span(0, n), span(0, d)
-    copy.left_centering = Centering(NULL, NULL, units.factor)
-    if units.center:
-        copy.left_centering = Centering(moments.mean_hi, moments.mean_lo, units.factor)
+    copy.left_centering = centering
     copy.out, copy.out_stride = <char*>out, d * sizeof(double)
     if centered_copy(&copy, arena) != OK:
         return NEEDS_WORKSPACE
     for r in range(n):
-        root = sqrt(weight_at(rows.weights, r) / units.divisor)
+        root = sqrt(weight_at(rows.weights, r) / divisor)
         if root > 0:
             for c in range(d):
                 out[count * d + c] = out[r * d + c] * root
@@ -59,8 +57,10 @@ cdef void _complete_axes(double* axes, Py_ssize_t rank, Py_ssize_t count, Py_ssi
             covered[c] += axes[i * d + c] * axes[i * d + c]
 
 
-cdef int _solve_gram(const Table* centered, const Spectrum* spectrum, bint* resolved, Arena* arena) noexcept nogil:
-    """Fill the spectrum, unless one of its variances is not resolved."""
+cdef int _solve_gram(
+    const Table* centered, Centering centering, double divisor, const Spectrum* spectrum, bint* resolved, Arena* arena
+) noexcept nogil:
+    """Fill the spectrum, unless a variance is not resolved. C is the table, centred, over the root of `divisor`."""
     cdef Py_ssize_t i, j, n = centered.rows, d = centered.cols, rank = min(spectrum.count, spectrum.possible)
     cdef double* matrix = take_doubles(arena, n * n)
     cdef double* combinations = take_doubles(arena, rank * n)
@@ -72,6 +72,7 @@ cdef int _solve_gram(const Table* centered, const Spectrum* spectrum, bint* reso
     memset(matrix, 0, n * n * sizeof(double))
     memset(spectrum.values, 0, spectrum.count * sizeof(double))
     cdef GramJob products = GramJob(centered[0], no_centering(), span(0, d), span(0, n), span(0, n), matrix, NULL, 0)
+    products.centering = centering
     cdef int status = gram(&products, arena)
     if status != OK:
         return status
@@ -90,6 +91,7 @@ cdef int _solve_gram(const Table* centered, const Spectrum* spectrum, bint* reso
             return OK
         for i in range(rank):
             gain = 1 / sqrt(spectrum.values[i])
+            spectrum.values[i] /= divisor
             for j in range(n):
                 combinations[i * n + j] *= gain
         mix = ProductJob(
@@ -97,6 +99,7 @@ cdef int _solve_gram(const Table* centered, const Spectrum* spectrum, bint* reso
             no_centering(), no_centering(), span(0, rank), span(0, n), span(0, d), <char*>axes, d * sizeof(double),
             False,
         )
+        mix.right_centering = centering
         if (status := product(&mix, arena)) != OK:
             return status
     for i in range(rank):
@@ -125,15 +128,22 @@ cdef int gram_pca(StackJob* job, Py_ssize_t item, const ItemRows* rows, Arena* a
     cdef Spectrum spectrum = take_spectrum(&units, d, max(job.count, rows.table.rows), rows_with_weight(rows), arena)
     cdef bint resolved = True
     spectrum.count = job.count
-    if (status := _center_rows(rows, &moments, &units, &centered, arena)) != OK:
-        return status
-    if (status := _solve_gram(&centered, &spectrum, &resolved, arena)) != OK:
+    cdef Centering centering = Centering(NULL, NULL, units.factor)
+    if units.center:
+        centering.mean_hi, centering.mean_lo = moments.mean_hi, moments.mean_lo
+    if rows.weights.data == NULL:
+        status = _solve_gram(&rows.table, centering, units.divisor, &spectrum, &resolved, arena)
+    elif (status := _center_rows(rows, centering, units.divisor, &centered, arena)) == OK:
+        status = _solve_gram(&centered, no_centering(), 1, &spectrum, &resolved, arena)
+    if status != OK:
         return status
     if resolved:
         write_spectrum(job, item, &spectrum)
     elif is_left_to_a_fit(job, rows, True):
         mark(job, item)
     else:
+        if (status := _center_rows(rows, centering, units.divisor, &centered, arena)) != OK:
+            return status
         spectrum.count = max(job.count, centered.rows)
         return solve_factor(job, item, <double*>centered.data, centered.rows, &spectrum, 0, arena)
     return OK
