@@ -18,8 +18,8 @@ def solve(
 
 # n_components, the weights of the rows or None, standardize, center, ddof and invalid.
 Options: TypeAlias = tuple[int | None, np.ndarray | None, bool, bool, float, str]
-# The means, axes, variances and ratios; the scales or None; the items' weights, or the size of them all; the newest rows
-# or None; and the items that are left for fits of their own.
+# The means, axes, variances and ratios; the scales or None; the items' weights, or the size of them all; the newest
+# rows or None; and the items that are left for fits of their own.
 Parts: TypeAlias = list[Any]
 
 def covariance_stack(X: np.ndarray, weights: np.ndarray | None, ddof: float, correlation: bool) -> np.ndarray: ...
