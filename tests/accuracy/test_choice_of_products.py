@@ -65,11 +65,11 @@ def test_a_steep_spectrum_takes_float64_from_the_start(passes, rng):
 
 
 @pytest.mark.parametrize("size", [30, 1e3, 1e4, 1e6])
-def test_an_outlier_costs_no_second_pass(size, passes, rng):
+def test_an_outlier_costs_no_second_scatter(size, passes, rng):
     X = embeddings(12_000, 128, rng)
     X[7001] *= size
     assert_right(PCA(10).fit(X), X)
-    assert len(passes) == 1 or not int16_beats_floats
+    assert [d for _, d in passes].count(128) == 1 or not int16_beats_floats
 
 
 @pytest.mark.parametrize("d", [12, 40, 200])

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastpca._accuracy.native import allowed_step, tolerance, usual_float32_error
 from fastpca._linalg.eigen.native import rough_eigenpairs
-from fastpca._linalg.moments.native import Accumulator, dense_moments, int16_beats_floats
+from fastpca._linalg.moments.native import Accumulator, dense_moments, int16_beats_floats, scatter_cost
 from fastpca._linalg.moments.precision import FLOAT32, FLOAT64, Precision, Products
 
 TOLERANCE = tolerance(float(np.finfo(np.float32).eps))
@@ -25,8 +25,8 @@ USUAL_STEPS = {run: (run + 2.5 * sqrt(run)) / 2**31 for run in (128, 64, 32)}
 STEP_SPREAD = 2.5  # In real data, a column's largest squared step is about this many times its usual one.
 
 _FEWEST_INT16_COLUMNS = 96  # With fewer, rounding the data costs as much as it saves.
-_LEAST_WORK = 1.5e8  # rows * (columns + 20)**2, from which a sample costs a small part of the pass
-_LEAST_NARROW_WORK = 6e8  # The same where a sample can only show that float64 is needed.
+_LEAST_WORK = 2.7e6  # The `scatter_cost` from which a sample costs a small part of the pass
+_LEAST_NARROW_WORK = 8e6  # The same where a sample can only show that float64 is needed.
 
 
 class Needs(NamedTuple):
@@ -42,7 +42,7 @@ def suits_int16(columns: int, weighted: bool) -> bool:
 
 
 def is_worth_sampling(rows: int, columns: int, weighted: bool, needs: Needs) -> bool:
-    work = rows * (columns + 20.0) ** 2
+    work = scatter_cost(rows, columns)
     return work > _LEAST_WORK if suits_int16(columns, weighted) else needs.kept != 0 and work > _LEAST_NARROW_WORK
 
 
@@ -51,12 +51,15 @@ def sample_step(available: int, rows: int) -> int:
     return available // min(max(rows // 24, 128), 768) | 1
 
 
-def int16_within(step: float, variances: np.ndarray, spread: float) -> Precision | None:
-    """The quickest run whose squared steps should stay within `step` of the variances, if any does."""
+def int16_within(step: float, variances: np.ndarray, spread: float, slack: float = 1) -> Precision | None:
+    """The quickest run whose squared steps should stay within `step` of the variances, if any does.
+
+    They are taken to be `spread` times the usual ones. A block is rejected at `slack` times the largest to be expected.
+    """
     finest = min(USUAL_STEPS)
     for run, usual in USUAL_STEPS.items():
-        if usual * spread * (1 if run == finest else 2) <= step:
-            return Precision(Products.INT16, 0, run, np.sqrt(STEP_SPREAD * spread * step * variances))
+        if usual * spread * (1 if run == finest else 4) <= step:
+            return Precision(Products.INT16, 0, run, np.sqrt(STEP_SPREAD * slack * step * variances))
     return None
 
 
@@ -73,10 +76,11 @@ def _last_kept(values: np.ndarray, kept: int, d: int) -> float:
     order = len(values)
     if order >= d:
         return float(values[kept - 1])
-    # A few columns show only the leading variances, and the mean of the rest. These usually fall as 1 / i.
-    known, rest = order // 2, float(values[order // 2 :].mean())
-    guess = rest * d / (max(kept, known) * log(d / known)) * (1 - 0.7 * kept / d)
-    return guess if kept > known else max(guess, (float(values[kept - 1]) - rest) * d / order)
+    # A few columns show only the leading variances, and the mean of the rest. Either gives a guess from below.
+    known, rest = min(order // 2, kept), float(values[order // 2 :].mean())
+    from_leaders = (float(values[known - 1]) - rest) * d / order * (known / kept) ** 1.5
+    from_rest = rest * d / (max(kept, order // 2) * log(d / (order // 2)))  # if they fall as 1 / i
+    return float(max(from_leaders, from_rest) * (1 - 0.7 * kept / d))
 
 
 def choose_precision(sample: Any, weights: np.ndarray | None, rows: int, needs: Needs) -> Precision:
@@ -104,6 +108,10 @@ def choose_precision(sample: Any, weights: np.ndarray | None, rows: int, needs: 
         return FLOAT32
     values = rough_eigenpairs(matrix, None, False)[0]
     last = _last_kept(values, min(kept, len(values)), len(values)) if step == 1 else _last_kept(values, kept, varying)
+    if step > 1:
+        last *= (1 - min(sqrt(kept * kept / varying / rows), 1)) ** 2  # The last variances of few rows are lower still.
+        if (place := kept - (varying - len(values))) > 0:
+            last = min(last, float(values[place - 1]))  # The eigenvalues interlace, so this one is a bound from above.
     if not isinstance(needs.kept, int):
         last = max(last, (1 - needs.kept) * float(values.mean()))
 
@@ -112,4 +120,6 @@ def choose_precision(sample: Any, weights: np.ndarray | None, rows: int, needs: 
     if not needs.standardize:
         # Columns narrower than the kept variances are hardly part of any kept axis, so they may be rounded coarsely.
         variances = np.maximum(variances, np.partition(variances, d - kept)[d - kept])
-    return (suits_int16(d, weighted) and int16_within(KEPT_STEP * rows * last, variances, STEP_SPREAD)) or FLOAT32
+    # Where few axes are kept, it costs little to repair the last of them.
+    spread = STEP_SPREAD / 2 if 4 * kept <= d else STEP_SPREAD
+    return (suits_int16(d, weighted) and int16_within(KEPT_STEP * rows * last, variances, spread, 4)) or FLOAT32

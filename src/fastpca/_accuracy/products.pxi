@@ -111,13 +111,19 @@ cdef class ErrorBounds:
                     indices.append(i)
         return indices
 
-    def resolves_rest(self, double rest, double summed, double largest):
-        """Whether `rest` is resolved, if it errs as do variances that add up to `summed`, with none over `largest`."""
-        cdef double error = 0, steps = 0
+    def resolves_rest(self, double rest, double summed, double largest, cnp.ndarray outside=None):
+        """Whether `rest` is resolved, if it errs as do variances that add up to `summed`, with none over `largest`.
+
+        `outside` is the share of each column that lies in their axes, or None for all of it.
+        """
+        cdef double share, error = 0, steps = 0, swallowed_root = 0
         cdef Py_ssize_t i
         for i in range(self.order):
-            error += self.columns[i].random + self.columns[i].bias + self.columns[i].swallowed_root**2
-            steps += self.columns[i].step
+            share = 1 if outside is None else doubles(outside)[i]
+            error += share * (self.columns[i].random + self.columns[i].bias)
+            steps += share * self.columns[i].step
+            swallowed_root += sqrt(share) * self.columns[i].swallowed_root
+        error += min(swallowed_root, self.worst.swallowed_root) ** 2
         error += SIGMAS * sqrt(2.0 / 3 * max(min(largest * steps, summed * self.worst.step), 0.0))
         return error <= promised_tolerance(FLT_EPSILON) * rest
 

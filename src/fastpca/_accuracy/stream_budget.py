@@ -14,12 +14,12 @@ import numpy as np
 from fastpca._accuracy import precision as rules
 from fastpca._accuracy.native import ErrorBounds, allowed_step, usual_float32_error
 from fastpca._linalg.eigen.native import rough_eigenpairs
-from fastpca._linalg.moments.native import Accumulator, ProductErrors, Scaling
+from fastpca._linalg.moments.native import Accumulator, ProductErrors, Scaling, scatter_cost
 from fastpca._linalg.moments.precision import FLOAT32, FLOAT64, Precision
 
 _FIRST_ROWS = 5  # times the columns. Summing that many rows takes over twice as long as the check.
-_FIRST_WORK = 5e8  # the same for a narrow table, as rows * (columns + 20)**2
-_LEAST_BATCH_WORK = 1e7  # A smaller batch gains less than its errors take to check.
+_FIRST_WORK = 9e6  # the same for a narrow table, as a `scatter_cost`
+_LEAST_BATCH_WORK = 2e5  # A smaller batch gains less than its errors take to check.
 _LONGEST_WAIT = 8  # The rows grow by this factor before a stream that needs float64 is checked again.
 _INT16_WAIT = 64  # The errors of int16 products hardly grow with the rows.
 # The usual squared step at which tied variances use most of the tolerance, times the sum of their inverses.
@@ -42,7 +42,7 @@ class Budget(NamedTuple):
 
 
 def may_gain(rows_so_far: int, rows: int, columns: int) -> bool:
-    each = (columns + 20.0) ** 2
+    each = scatter_cost(1, columns)
     return rows * each > _LEAST_BATCH_WORK and rows_so_far >= max(_FIRST_ROWS * columns, _FIRST_WORK / each)
 
 

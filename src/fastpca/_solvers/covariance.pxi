@@ -80,6 +80,8 @@ cpdef solve_scatter(Scaling scaling, settings, Py_ssize_t most, Py_ssize_t rows,
             if rest >= 0 and zero_noise(scaling, values, axes, 0, 0, 0, possible) == most:
                 _remove_leaks(scaling, values, axes, most)
                 return new_record(Solution, (scaling, values, axes, rest, "covariance"))
+            if bounds is not None:
+                matrix = scaling.matrix()  # The repair may have corrected it.
 
     values, axes, error = varying_eigenpairs(scaling, matrix, d, not one_pass)
     if rule is not None and most < possible or type(rule) is float:

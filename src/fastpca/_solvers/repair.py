@@ -6,10 +6,13 @@ larger variance w has leaked c**2 / w into them, which is subtracted. The other 
 
 from __future__ import annotations
 
+from operator import iadd
+
 import numpy as np
 
 from fastpca._accuracy import scores as verdicts
 from fastpca._accuracy.native import ErrorBounds, first_unresolved, scores_noise, zero_noise
+from fastpca._linalg import blocks
 from fastpca._linalg.eigen.native import eigenpairs
 from fastpca._linalg.moments.native import Scaling
 from fastpca._linalg.products.native import multiply
@@ -19,7 +22,21 @@ from fastpca._sources.dense import ArraySource
 
 _MOST_PASSES = 3
 _FAR = 4  # the ratio of variances from which a leak is subtracted
-_LARGEST_SHARE = 4  # If over one axis in this many is in doubt, a whole scatter in float64 is quicker.
+_SKEW = 1e-6  # Axes that are found for float32 results may be this far from orthonormal.
+_FUSED_RANGE = 1e-8  # A variance above this share of the first needs no scores of its own to be measured by.
+
+
+def _measure(source: Source, scaling: Scaling, axes: np.ndarray, fused: bool) -> tuple[np.ndarray, np.ndarray]:
+    """As `measure_scores`. The fused product reads the rows only once, but errs by eps of the first variance."""
+    if not fused:
+        return measure_scores(source, scaling, axes, True)
+    centering = scaling.centering
+    image = source.reduce(
+        lambda block, weights: blocks.scatter_times(block, centering, axes, weights), iadd, len(axes), 0, True
+    )
+    image /= scaling.divisor
+    block = multiply(image, axes.T)
+    return (block + block.T) / 2, image
 
 
 def _correct_scatter(scaling: Scaling, axes: np.ndarray, image: np.ndarray, values: np.ndarray) -> None:
@@ -46,16 +63,18 @@ def _repair(
     `spoiled` says that some may miss the promise itself, and not just its margin. The scatter is then corrected too.
     """
     count, d = axes.shape
-    if _LARGEST_SHARE * len(doubtful) > d:
-        return False
     source = table if isinstance(table, Source) else ArraySource(table)
+    # In multiply-adds over d: the repair, against a float64 scatter and its eigenpairs.
+    n = source.shape[0]
+    if len(doubtful) * (2 * n + 8 * count) > d * (n / 2 + d + 2 * count):
+        return False
     indices, others = np.array(doubtful), np.arange(count) < d - scaling.constant_count
     others[indices] = False
     # No variance that was not found is above the last that was.
     unseen = values[-1] if count < d else None
     for done in range(_MOST_PASSES):
         measured = axes[indices]
-        block, image = measure_scores(source, scaling, measured, True)
+        block, image = _measure(source, scaling, measured, values[indices].min() > _FUSED_RANGE * values[0])
         if spoiled and not done:
             _correct_scatter(scaling, measured, image, values[indices])
         couplings = multiply(image, axes.T)
@@ -84,6 +103,14 @@ def _repair(
     return False
 
 
+def _resolves_rest(bounds: ErrorBounds, rest: float, values: np.ndarray, axes: np.ndarray) -> bool:
+    """The errors of a wide column do not reach the rest if the column lies within the axes."""
+    if bounds.resolves_rest(rest, rest, values[-1]):
+        return True
+    outside = (1 - np.einsum("ij,ij->j", axes, axes)).clip(min=0) + _SKEW
+    return bounds.resolves_rest(rest, rest, values[-1], outside)
+
+
 def repair_leading(
     table: Source | np.ndarray,
     scaling: Scaling,
@@ -94,7 +121,7 @@ def repair_leading(
     possible: int,
 ) -> bool:
     """Whether these few eigenpairs and the `rest` outside them are resolved, after any repair."""
-    if not bounds.resolves_rest(rest, rest, values[-1]):
+    if not _resolves_rest(bounds, rest, values, axes):
         return False
     arguments = values, axes, len(values), possible, scaling.total
     doubtful = bounds.doubtful(*arguments)
@@ -112,7 +139,7 @@ def repair_all(
     """The same, given all the eigenpairs and the eigensolver's error. Their noise is zeroed."""
     values, axes, error = pairs
     d, rest = len(values), values[kept:].sum()
-    if kept < possible and not bounds.resolves_rest(rest, rest, values[kept - 1]):
+    if kept < possible and not _resolves_rest(bounds, rest, values[:kept], axes[:kept]):
         kept = d
     first = first_unresolved(scaling, values, axes, error, kept, possible)
     doubtful = {*bounds.doubtful(values, axes, kept, possible, scaling.total), *range(first, min(kept, possible))}

@@ -112,7 +112,10 @@ cdef inline void _sum_runs(
     clear_tile(TILE_ROWS, vectors, totals)
     while remaining:
         at.depth = min(remaining, run_lines)
-        tile_of(product, TILE_ROWS, vectors, at, prefetcher, sums)
+        if product == PAIRS:  # Inlined here, its additions would keep the sums in memory.
+            spill_tile(PAIRS, vectors, &at, prefetcher, <real*>sums)
+        else:
+            tile_of(product, TILE_ROWS, vectors, at, prefetcher, sums)
         for r in range(TILE_ROWS):
             for v in range(vectors):
                 totals[r * vectors + v] = totals[r * vectors + v] + words_to_reals(sums[r * vectors + v])

@@ -60,6 +60,11 @@ cdef inline Layout _lay_out(
     return Layout(kernels, depth, order, parts, bands, tasks, nanoseconds, diagonal)
 
 
+def scatter_cost(Py_ssize_t rows, Py_ssize_t columns):
+    """In nanoseconds of one core, for float64 products."""
+    return scatter_nanoseconds(rows, columns, False)
+
+
 cdef Py_ssize_t _locate(const Layout* layout, Py_ssize_t task, Span* summed, Span* left, Span* right) noexcept nogil:
     """Returns the task's part."""
     if layout.tasks == 1:
