@@ -31,7 +31,7 @@ from fastpca.sklearn import PCA
 from routes import B
 
 X, y = load_wine(return_X_y=True)
-OWN = "standardize center ddof feature_weight clip output_type".split()
+OWN = "standardize center ddof feature_weight clip output_type missing missing_values".split()
 ATTRIBUTES = "components_ explained_variance_ explained_variance_ratio_ singular_values_ mean_ noise_variance_".split()
 
 # scikit-learn's tests that must fail, each for a difference that docs/scikit-learn.md lists.

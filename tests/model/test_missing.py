@@ -117,6 +117,8 @@ def test_a_row_is_scored_as_completed_by_its_conditional_mean(rng, k, options):
         assert_allclose(method(X), method(completed), atol=1e-12)
         assert_allclose(method(X[3]), method(X)[3], atol=1e-12)
         assert_allclose(method(X.reshape(2, 20, 8))[1], method(X)[20:], atol=1e-12)
+    assert_array_equal(model.impute(X[3], out=np.empty(8)), completed[3])
+    assert_allclose(model.transform(X[3], out=np.empty(model.n_components_)), model.transform(X)[3], atol=1e-12)
     assert model.impute(X.astype(np.float32)).dtype == np.float32
 
 

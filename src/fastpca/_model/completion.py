@@ -17,7 +17,7 @@ from fastpca._model.fitted import Fitted
 from fastpca._model.mapping import rows_as_source
 from fastpca._runtime.checks import check_choice
 from fastpca._sources import Source, names_of
-from fastpca._sources.guarded import Guard, GuardedSource, in_parts
+from fastpca._sources.guarded import Guard, GuardedSource, in_parts, map_into
 from fastpca._sources.names import Names, positions_of
 from fastpca._sources.targets import array_for
 
@@ -95,5 +95,5 @@ def impute(fit: Fitted, X: Any, out: Any) -> Any:
     fit.projection.check_width(source.shape[1])
     order = np.array(positions_of(own, fit.names)) if own and fit.names and own != fit.names else None
     task = partial(in_parts, partial(_write_completed, _completion(fit), order))
-    result = source.map_rows(task, (fit.n_features,), None if out is None else array_for(out))
+    result = map_into(source, task, (fit.n_features,), None if out is None else array_for(out))
     return result if out is None else out

@@ -13,6 +13,7 @@ from fastpca._linalg.blocks import Block
 from fastpca._linalg.gaps.census import raise_unusable
 from fastpca._linalg.gaps.completion import Completion
 from fastpca._linalg.gaps.native import INFINITE, USABLE
+from fastpca._linalg.products.native import check_out
 from fastpca._runtime.errors import BadValueError
 from fastpca._sources.base import Source
 
@@ -30,6 +31,15 @@ def in_parts(task: Task, block: Block, out: np.ndarray) -> None:
         except BadValueError as error:
             error.locate(start)
             raise
+
+
+def map_into(source: Source, task: Task, shape: tuple[int, ...], out: Any, held: int = 0) -> Any:
+    """`map_rows`, for a source that may be a single row, whose `out` has no axis of rows."""
+    if out is None or source.leading is None or source.leading.shape:
+        return source.map_rows(task, shape, out, held)
+    check_out(out, shape, source.memory())
+    out[...] = source.map_rows(task, shape, None, held)
+    return out
 
 
 class Guard(NamedTuple):
@@ -107,4 +117,4 @@ class GuardedSource(Source):
 
     def map_rows(self, task: Any, shape: tuple[int, ...], out: Any = None, held: int = 0) -> Any:
         self.source.progress = self.progress
-        return self.source.map_rows(partial(self.guard.run, task), shape, out, held)
+        return map_into(self.source, partial(self.guard.run, task), shape, out, held)
