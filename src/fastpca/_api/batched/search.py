@@ -75,7 +75,7 @@ def search_pca(points: np.ndarray, queries: np.ndarray, nearest: int, radius: fl
     if points.shape[1] <= native.SEARCHED_COLUMNS:
         return native.search_pca(points, queries, nearest, radius, options)
     no_items = listed_pca(points, Members(np.empty((0, 0), int), None), options)[:-1]
-    parts = [
+    parts: Parts = [
         part if part is None else np.full((len(queries), *part.shape[1:]), np.nan, part.dtype) for part in no_items
     ]
     parts[5][:] = 0

@@ -88,7 +88,7 @@ def batch_pca(
     item that holds NaN or infinity, or has too little weight.
     """
     if groups is None:
-        table = X if is_plain(X) else as_array(unframed(X, "X"), "X", invalid == "nan")
+        table: Any = X if is_plain(X) else as_array(unframed(X, "X"), "X", invalid == "nan")
         check_table_shape(table.shape[-2:])
     else:
         table = whole_table(X, "X", invalid == "nan")
