@@ -66,7 +66,7 @@ def int16_within(step: float, variances: np.ndarray, spread: float, slack: float
 def entries_are_accurate(accumulator: Accumulator) -> bool:
     """After the pass, in case the sample overstated some column's variance."""
     errors = accumulator.product_errors
-    if errors is None:
+    if errors is None or accumulator.d < _FEWEST_INT16_COLUMNS or accumulator.products is not Products.INT16:
         return True
     return bool((errors.steps <= 2 * STEP_SPREAD * ENTRY_STEP * accumulator.scatter.diagonal()).all())
 

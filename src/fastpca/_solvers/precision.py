@@ -29,7 +29,8 @@ class CheapProducts:
 
     def _numbered(self, count: int) -> Precision:
         precision = self.precision or FLOAT32
-        self.precision = Precision(precision.products, precision.first_term + count, *precision[2:])
+        if count != self.terms:  # Otherwise no block follows.
+            self.precision = precision._replace(first_term=precision.first_term + count)
         return precision
 
     def moments(self, block: blocks.Block, weights: np.ndarray | None) -> Accumulator:
