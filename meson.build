@@ -10,15 +10,16 @@ project(
 py = import('python').find_installation(pure: false)
 checked = get_option('bounds_checks').to_string('True', 'False')
 
-add_project_arguments(
+cython_args = [
   '-3',
   '-I', meson.project_source_root() / 'src',
   '-X', 'boundscheck=@0@,initializedcheck=@0@,cdivision=True,binding=False'.format(checked),
-  language: 'cython',
-)
+  '-X', 'emit_code_comments=False',
+]
 if '@0@'.format(py.get_variable('Py_GIL_DISABLED', 0)) == '1'
-  add_project_arguments('-X', 'freethreading_compatible=True', language: 'cython')
+  cython_args += ['-X', 'freethreading_compatible=True']
 endif
+add_project_arguments(cython_args, language: 'cython')
 # Fused multiply-adds, and roots that need not set errno. Never fast-math: the kernels rely on NaN and on order.
 add_project_arguments('-ffp-contract=fast', '-fno-math-errno', '-fno-strict-aliasing', language: 'c')
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastpca.sklearn
 from fastpca import PCA
-from fastpca._solvers.hard_threshold import median_multiple
-from fastpca._solvers.parallel_analysis import count_above_noise
+from fastpca._solvers.rules.hard_threshold import median_multiple
+from fastpca._solvers.rules.parallel_analysis import count_above_noise
 from oracle import SOLVERS
 
 every_rule = pytest.mark.parametrize("rule", ["parallel", "gavish-donoho"])

@@ -21,14 +21,21 @@ inlining += meson.get_compiler('c').get_supported_arguments(
   '-Wno-aggressive-loop-optimizations',  # it warns of tile shapes that this build never reaches
 )
 
-foreach variant, flags : variants
-  foreach precision, defines : {'single': ['-DFASTPCA_SINGLE'], 'double': []}
+# The C code is the same for every instruction set, so Cython runs once for each precision.
+cython = meson.get_compiler('cython').cmd_array()
+foreach precision, defines : {'double': [], 'single': ['-DFASTPCA_SINGLE']}
+  c_source = custom_target(
+    input: precision + '.pyx',
+    output: precision + '.c',
+    depfile: precision + '.c.dep',
+    command: [cython, '-M', '--fast-fail', cython_args, '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  foreach variant, flags : variants
     name = precision + '_' + variant
     py.extension_module(
       name,
-      precision + '.pyx',
-      cython_args: ['--module-name', 'fastpca._kernels.' + name],
-      c_args: flags + defines + inlining,
+      c_source,
+      c_args: flags + defines + inlining + ['-DPyInit_@0@=PyInit_@1@'.format(precision, name)],
       include_directories: kernel_includes,
       install: true,
       subdir: 'fastpca/_kernels',

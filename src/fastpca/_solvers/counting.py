@@ -80,10 +80,10 @@ def most_likely_count(values: np.ndarray, n: float) -> int:
 @lru_cache(1)  # a route may ask before it finds the axes, and again after
 def _count_above_noise(rule: str, values: bytes, variances: bytes, rows: int) -> int:
     if rule == "parallel":
-        from fastpca._solvers.parallel_analysis import count_above_noise
+        from fastpca._solvers.rules.parallel_analysis import count_above_noise
 
         return count_above_noise(np.frombuffer(values), np.frombuffer(variances), rows)
-    from fastpca._solvers.hard_threshold import count_above_threshold
+    from fastpca._solvers.rules.hard_threshold import count_above_threshold
 
     return count_above_threshold(np.frombuffer(values), rows, len(np.frombuffer(variances)))
 
