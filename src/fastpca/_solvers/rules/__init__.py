@@ -1,0 +1,1 @@
+"""Rules that tell signal from noise, to choose the number of components."""
