@@ -116,3 +116,12 @@ def test_a_fit_of_float32_rows_goes_on(rng):
     model = PCA(16, solver="covariance").fit(rows[:8000]).partial_fit(rows[8000:])
     expected = np.linalg.eigvalsh(np.cov(rows.T))[::-1]
     assert_allclose(model.explained_variance_, expected[:16], rtol=1e-5)
+
+
+def test_many_threads_first_read_an_unpickled_model():
+    """Its variances are worked out on the first read, which without the GIL several threads make at once."""
+    model = PCA(3).fit(X)
+    for _ in range(30):
+        twin = pickle.loads(pickle.dumps(model))
+        for variances in at_once([lambda twin=twin: twin.explained_variance_] * 4):
+            assert_array_equal(variances, model.explained_variance_)

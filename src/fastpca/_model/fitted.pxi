@@ -4,6 +4,7 @@ import numpy as np
 
 from fastpca._runtime.errors import warn_overflow
 
+cimport cython
 cimport numpy as cnp
 from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, ldexp
@@ -50,9 +51,10 @@ cdef class FitFields:
 
     @property
     def explained_variance(self):
-        if self.variances is None:
-            self.variances = true_variances(self.values, self.exponent, cnp.PyArray_ITEMSIZE(self.components) == 4)
-        return self.variances
+        with cython.critical_section(self):  # without the GIL, one reader could free what another is about to return
+            if self.variances is None:
+                self.variances = true_variances(self.values, self.exponent, cnp.PyArray_ITEMSIZE(self.components) == 4)
+            return self.variances
 
 
 def new_fit(type cls, solution, settings, names):
