@@ -59,6 +59,9 @@ def members(cls):
     # scikit-learn adds a set_*_request for each method that takes weights.
     found = {name: getattr(cls, name) for name in names if not name.endswith("_request")}
     methods = {name: member for name, member in found.items() if callable(member)}
+    # A result's fields are described in the docstring of its class.
+    if issubclass(cls, tuple):
+        found = methods
     for name, method in methods.items():
         yield f"#### `{call(name, method)}`\n\n{doc(name, method)}"
     rows = [f"| `{name}` | {' '.join(doc(name, found[name]).split())} |" for name in found if name not in methods]

@@ -11,6 +11,10 @@ import pytest
 import fastpca
 
 
+def pytest_addoption(parser):
+    parser.addoption("--shipped-constants", action="store_true", help="patch none of the library's thresholds")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
@@ -37,6 +41,7 @@ def run_python():
 
 
 @pytest.fixture(autouse=True)
-def sparse_stays_sparse(monkeypatch):
+def sparse_stays_sparse(monkeypatch, pytestconfig):
     """Tiny sparse matrices are read as arrays, which would leave the sparse kernels untested on hard inputs."""
-    monkeypatch.setattr("fastpca._sources.sparse._TINY", 0)
+    if not pytestconfig.getoption("--shipped-constants"):
+        monkeypatch.setattr("fastpca._sources.sparse._TINY", 0)

@@ -10,14 +10,14 @@ from fastpca._runtime.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fastpca._api.batched import PCAResult, ShapeFeatures, batch_pca, local_pca, rolling_pca, shape_features
-    from fastpca._api.config import show_config
     from fastpca._api.functions import correlation, covariance, eigh, eigvalsh, project, reconstruct
+    from fastpca._api.show_config import show_config
     from fastpca._linalg.batched.native import EighResult
+    from fastpca._model.analysis.monitoring import Contributions, ControlLimits
+    from fastpca._model.analysis.rotation import Rotation
+    from fastpca._model.analysis.summary import Summary
     from fastpca._model.moments import Moments
-    from fastpca._model.monitoring import Contributions, ControlLimits
     from fastpca._model.pca import PCA, NotFittedError
-    from fastpca._model.rotation import Rotation
-    from fastpca._model.summary import Summary
 
 __all__ = [
     "PCA",
@@ -50,14 +50,14 @@ __all__ = [
 # A library that imports fastpca as a backend pays for these only once it uses them.
 _LAZY = {
     "_api.batched": ("PCAResult", "ShapeFeatures", "batch_pca", "local_pca", "rolling_pca", "shape_features"),
-    "_api.config": ("show_config",),
+    "_api.show_config": ("show_config",),
     "_api.functions": ("correlation", "covariance", "eigh", "eigvalsh", "project", "reconstruct"),
     "_linalg.batched.native": ("EighResult",),
     "_model.moments": ("Moments",),
-    "_model.monitoring": ("Contributions", "ControlLimits"),
+    "_model.analysis.monitoring": ("Contributions", "ControlLimits"),
     "_model.pca": ("PCA", "NotFittedError"),
-    "_model.rotation": ("Rotation",),
-    "_model.summary": ("Summary",),
+    "_model.analysis.rotation": ("Rotation",),
+    "_model.analysis.summary": ("Summary",),
 }
 
 

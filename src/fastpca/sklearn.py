@@ -28,8 +28,8 @@ from sklearn.utils.metaestimators import available_if  # noqa: E402
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from fastpca._model.monitoring import Contributions, ControlLimits
-    from fastpca._model.rotation import Rotation
+    from fastpca._model.analysis.monitoring import Contributions, ControlLimits
+    from fastpca._model.analysis.rotation import Rotation
 
 __all__ = ["PCA", "register_onnx_converter"]
 

@@ -1,4 +1,4 @@
-"""The kernel tests again, on each of the other builds that this CPU can run."""
+"""The kernel and accuracy tests again, on each of the other builds that this CPU can run."""
 
 from pathlib import Path
 
@@ -13,11 +13,13 @@ HERE = Path(__file__).parent
 def test_kernels_of_another_instruction_set(name, run_python):
     files = ["test_exact_integers.py", "test_cheap_products.py"]
     if not name.endswith("+dot") and name + "+dot" != dispatch.instruction_set:  # "+dot" changes only integer tiles
-        files += ["test_kernels.py", "test_element_types.py", "test_gaps.py"]
+        files += ["test_kernels.py", "test_element_types.py", "test_gaps.py", "test_eigen.py"]
+        files += [f"../accuracy/test_{topic}.py" for topic in ("accuracy", "rank", "long_sums", "realistic", "margins")]
     code = f"""
         import sys, fastpca, pytest
         fastpca.show_config()
-        sys.exit(pytest.main([*{[str(HERE / file) for file in files]!r}, "-q", "-x", "-p", "no:cacheprovider"]))
+        options = ["-q", "-x", "-p", "no:cacheprovider", "--shipped-constants"]
+        sys.exit(pytest.main([*{[str((HERE / file).resolve()) for file in files]!r}, *options]))
     """
     assert f"kernels: {name} " in run_python(code, FASTPCA_ISA=name, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
 

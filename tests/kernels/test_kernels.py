@@ -323,8 +323,9 @@ def test_unlike_matrices_share_a_batch(order, rng):
     dense, off_diagonal = symmetric(rng, (order, order)), np.eye(order, k=1) + np.eye(order, k=-1)
     scales = np.logspace(-6, 6, order)
     stack = np.array([
-        dense, 1e-200 * dense, dense @ dense, np.zeros_like(dense), np.ones_like(dense), np.eye(order)[::-1], off_diagonal,
-        np.diag(scales), np.diag(np.abs(np.arange(order) - order // 2)) + off_diagonal, np.eye(order) - 1 / order,
+        dense, 1e-200 * dense, dense @ dense, np.zeros_like(dense), np.ones_like(dense), np.eye(order)[::-1],
+        off_diagonal, np.diag(scales),
+        np.diag(np.abs(np.arange(order) - order // 2)) + off_diagonal, np.eye(order) - 1 / order,
         linalg.hilbert(order), (dense @ dense + np.eye(order)) * np.outer(scales, scales),
         linalg.block_diag(dense[:2, :2], dense[2:, 2:]),
     ])  # fmt: skip

@@ -11,6 +11,6 @@ cdef const EigenKernels* eigen_kernels = <EigenKernels*>kernel_table("eigen", Fa
 cnp.import_array()
 
 include "spectrum.pxi"
-include "conditioning.pxi"
+include "scatter_conditioning.pxi"
 include "products.pxi"
-include "row_sums.pxi"
+include "gram_and_krylov.pxi"

@@ -47,7 +47,7 @@ cdef Spectrum _spectrum(
     return Spectrum(
         &scaling.units, d, count, d - scaling.constant_count if possible < 0 else possible, doubles(values),
         cnp.PyArray_BYTES(axes), cnp.PyArray_ITEMSIZE(axes) == 4, scaling.accumulator.product_error,
-        NULL, error,
+        error,
     )
 
 
@@ -119,7 +119,7 @@ cpdef Py_ssize_t zero_noise(
     cdef Spectrum spectrum = _spectrum(scaling, values, axes, error, possible)
     cdef Py_ssize_t i, rank = 0
     cdef bint in_order = True
-    spectrum.product_error, spectrum.column_errors = product_error, NULL
+    spectrum.product_error = product_error
     accuracy_kernels.zero_own_noise(&spectrum, shared)
     accuracy_kernels.zero_input_noise(&spectrum)
     for i in range(spectrum.count):

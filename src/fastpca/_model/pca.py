@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast
 import numpy as np
 
 from fastpca._linalg.products.native import multiply
-from fastpca._model import diagnostics, monitoring
+from fastpca._model import diagnostics
+from fastpca._model.analysis import monitoring
+from fastpca._model.analysis.rotation import Rotation
+from fastpca._model.analysis.summary import Summary
 from fastpca._model.clip import after_clipping, clip_rows, fixed_limits, has_fixed_bounds
 from fastpca._model.fitted import Fitted
 from fastpca._model.mapping import apply_map
 from fastpca._model.moments import Moments
 from fastpca._model.native import Result, new_fit, stream_after_fit
 from fastpca._model.output import column_axis, component_axis, in_component_order, layout_of, like_rows
-from fastpca._model.rotation import Rotation
 from fastpca._model.stream import Stream
-from fastpca._model.summary import Summary
 from fastpca._runtime.checks import check_integer
 from fastpca._runtime.errors import BadValueError
 from fastpca._runtime.native import is_plain
@@ -271,7 +272,7 @@ class PCA:
         return self
 
     def partial_fit(self, X: Any, *, sample_weight: ArrayLike | None = None) -> Self:
-        """Add a batch of rows, exactly. The components are found when a result is next read."""
+        """Add a batch of rows. The components are found when a result is next read."""
         settings, stream = _one_pass_settings(self), self._stream
         if settings.missing != "raise":
             _check_takes_batches(settings)

@@ -4,7 +4,7 @@ cimport numpy as cnp
 
 cnp.import_array()
 
-include "platform.pxi"
+include "platform_externs.pxi"
 include "thread_pool.pxi"
 include "dispatch.pxi"
 include "arrays.pxi"

@@ -25,14 +25,13 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport sqrt
 
 from fastpca._accuracy.native cimport RowSums, zero_noise
+from fastpca._kernels.abi.accuracy cimport ALIKE_ROWS, SKEWED_RANGE
 from fastpca._linalg.eigen.native cimport rough_eigenpairs
 from fastpca._linalg.moments.native cimport Scaling
 from fastpca._runtime.native cimport doubles, new_array, new_matrix, new_vector
 
 cdef enum:
     MOST_ROTATIONS = 50  # each resolves another 13 of the 600 decades that variances can span
-    ALIKE_ROWS = 4  # an outlier makes the other centred rows alike, and their errors then add up
-    SKEWED_RANGE = 300  # axes are about eps times the range of their variances from orthogonal
     SINGLE_PRODUCTS = 4_000_000  # fewer gain too little from float32 to risk doing them twice
     DOUBLE_ELEMENTS = 1 << 20  # of axes held in float64 on their way to float32
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastpca._accuracy.native import eigenvalues_exceed, most_matrix_noise, unit_diagonal
+from fastpca._accuracy.native import eigenvalues_exceed, least_eigenvalue, most_matrix_noise, unit_diagonal
 from fastpca._linalg.eigen.native import rough_eigenpairs
 from fastpca._linalg.products.native import as_mean
 from fastpca._runtime.errors import check_finite
@@ -45,6 +45,14 @@ cdef tuple _accumulator(cnp.ndarray matrix, cnp.ndarray mean, n_samples, double 
         for j in range(d):
             scatter[i * d + j] = given[i * d + j] * scale[j] * scale[i] * divisor
     return accumulator, divisor
+
+
+cdef bint _has_positive_diagonal(cnp.ndarray matrix) noexcept:
+    cdef Py_ssize_t i, d = cnp.PyArray_DIM(matrix, 0)
+    for i in range(d):
+        if not doubles(matrix)[i * (d + 1)] > 0:
+            return False
+    return True
 
 
 cdef _check_nearly_semidefinite(values):
@@ -111,8 +119,7 @@ def solve_precomputed(C, mean, n_samples, settings):
     else:
         scaling = Scaling.__new__(Scaling, accumulator, divisor, single, centered, standardize)
     cdef Py_ssize_t most = most_components(settings, n_samples or d, d)
-    scaled, varying, _ = unit_diagonal(matrix)
-    if len(varying) == d and eigenvalues_exceed(scaled, most_matrix_noise(d + 2, rounding)):
+    if _has_positive_diagonal(matrix) and least_eigenvalue(matrix) > most_matrix_noise(d + 2, rounding):
         accumulator.product_error = 0  # No eigenvalue is near the noise, so the entries can be taken as they are.
         solution = solve_scatter(scaling, settings, most, d + 1, None)
         accumulator.product_error = rounding

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastpca._model.analysis.summary import percent
 from fastpca._model.pca import PCA
-from fastpca._model.summary import percent
 from fastpca._runtime.extras import import_extra
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from fastpca._api.batched.neighborhoods import local_pca
 from fastpca._api.batched.result import PCAResult
-from fastpca._api.batched.shapes import ShapeFeatures, shape_features
+from fastpca._api.batched.shape_features import ShapeFeatures, shape_features
 from fastpca._api.batched.stacks import batch_pca
 from fastpca._api.batched.windows import rolling_pca
 

@@ -9,6 +9,8 @@ from fastpca._kernels.abi.moments cimport PRODUCT_ULPS, Units
 cdef enum:
     FEW_VALUES_ULPS = 128  # added to a zero variance where equal terms round the same way all through a block
     EVEN_COLUMNS = 10_000  # Up to this ratio of variances, a float64 scatter is finer than any float32 column.
+    ALIKE_ROWS = 4  # an outlier makes the other centred rows alike, and their errors then add up
+    SKEWED_RANGE = 300  # of variances, beyond which the axes from a Gram matrix are orthonormalised
     SCORE_ULPS = 10  # a float64 score that varies by fewer ulps of its columns is mostly its own rounding
 
 # Eigenpairs of a covariance in solver units, and what is known of their errors.
@@ -20,7 +22,6 @@ cdef struct Spectrum:
     const char* axes  # count x d, in float32 if `single`
     bint single
     double product_error  # of the covariance, as a share of the width of an axis
-    const double* column_errors  # NULL, or that share for each column, where it is larger
     double solver_error  # what the eigensolver may have added to each value
 
 cdef struct ConditionJob:

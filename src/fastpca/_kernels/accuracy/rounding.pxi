@@ -9,8 +9,6 @@
 cdef enum:
     SPREAD_ULPS = 2  # a computed column has been rounded a few times
     SHARED_ULPS = 2  # the error of a sum of a hundred terms
-    ALIKE_ROWS = 4  # an outlier makes the other centred rows alike, and their errors then add up
-    SKEWED_RANGE = 300  # of variances, beyond which the axes from a Gram matrix are orthonormalised
 
 cdef struct AxisSums:
     vec width, floor

@@ -22,39 +22,30 @@ cdef inline vec _axis_entries(const Spectrum* spectrum, Py_ssize_t i, Py_ssize_t
 cdef Axis _measure_axis(const Spectrum* spectrum, Py_ssize_t i, bint with_reach) noexcept nogil:
     cdef const Units* units = spectrum.units
     cdef AxisSums sums = no_axis_sums()
-    cdef vec entry, variance, share = splat(spectrum.product_error), error = splat(0), reach = splat(0)
+    cdef vec entry, variance, reach = splat(0)
     cdef Py_ssize_t block, c, count
     for block in range(vectors_in(spectrum.d)):
         c = block * LANES
         count = min(spectrum.d - c, <Py_ssize_t>LANES)
         entry, variance = _axis_entries(spectrum, i, c), load_first(units.variance + c, count)
         add_axis_entry(&sums, entry, variance, load_first(units.floor + c, count), load_first(units.level + c, count))
-        if spectrum.column_errors != NULL:
-            share = larger(load_first(spectrum.column_errors + c, count), splat(spectrum.product_error))
-        error = error + entry * entry * variance * share
         if with_reach:
             reach = reach + magnitude(entry) * lane_sqrt(variance)
     sums.floor, sums.level = splat(lane_sum(sums.floor)), splat(lane_sum(sums.level))
     sums.level_squares = splat(lane_sum(sums.level_squares))
-    return Axis(
-        lane_sum(sums.width), first_lane(input_floor(&sums)), lane_sum(error) + spectrum.solver_error,
-        lane_sum(reach) * lane_sum(reach),
-    )
+    cdef double width = lane_sum(sums.width), error = spectrum.product_error * width + spectrum.solver_error
+    return Axis(width, first_lane(input_floor(&sums)), error, lane_sum(reach) * lane_sum(reach))
 
 
 cdef Axis _worst_axis(const Spectrum* spectrum) noexcept nogil:
     """Bounds that hold along any axis. Most variances are far above them, so their own axes need not be read."""
     cdef const Units* units = spectrum.units
-    cdef Axis worst = Axis(0, 0, 0, 0)
-    cdef double share = spectrum.product_error, levels = 0
+    cdef double width = 0, floor = 0, levels = 0
     cdef Py_ssize_t c
     for c in range(spectrum.d):
-        if spectrum.column_errors != NULL:
-            share = max(spectrum.column_errors[c], spectrum.product_error)
-        worst.width, worst.floor = max(worst.width, units.variance[c]), max(worst.floor, units.floor[c])
-        worst.error = max(worst.error, units.variance[c] * share)
+        width, floor = max(width, units.variance[c]), max(floor, units.floor[c])
         levels += units.level[c] * units.level[c]
-    return Axis(worst.width, worst.floor + levels, worst.error + spectrum.solver_error, INFINITY)
+    return Axis(width, floor + levels, spectrum.product_error * width + spectrum.solver_error, INFINITY)
 
 
 cdef double width_outside(const Spectrum* spectrum) noexcept nogil:

@@ -2,7 +2,7 @@
 
 from fastpca._kernels.abi.batched cimport *
 
-include "lanes.pxi"
+include "lane_layout.pxi"
 include "lane_jacobi.pxi"
 include "lane_tridiagonal.pxi"
 include "lane_eigen.pxi"
@@ -17,7 +17,7 @@ include "pca_stack.pxi"
 include "lane_windows.pxi"
 include "pair_windows.pxi"
 include "rolling.pxi"
-include "signs.pxi"
+include "reorient_axes.pxi"
 
 cdef BatchedKernels _batched_kernels
 _batched_kernels.eigen_stack = <Kernel>eigen_stack

@@ -42,7 +42,7 @@ cdef Spectrum take_spectrum(
         varying += units.factor[c] != 0
     return Spectrum(
         units, d, count, min(rows - units.center, varying), take_doubles(arena, count),
-        <char*>take_doubles(arena, count * d), False, scatter_error(), NULL, 0,
+        <char*>take_doubles(arena, count * d), False, scatter_error(), 0,
     )
 
 

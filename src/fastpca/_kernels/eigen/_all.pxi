@@ -20,9 +20,9 @@ include "cholesky.pxi"
 include "jacobi.pxi"
 include "graded.pxi"
 include "direct.pxi"
-include "symmetric.pxi"
-include "wide_columns.pxi"
-include "eigen.pxi"
+include "read_symmetric.pxi"
+include "dominant_columns.pxi"
+include "driver.pxi"
 
 single_back_transform = <Kernel>PyCapsule_GetPointer(
     import_module(__name__.replace("double", "single")).tables["back_transform"], NULL

@@ -6,7 +6,7 @@ from fastpca._kernels.abi.gaps cimport *
 
 include "cells.pxi"
 include "census.pxi"
-include "fill.pxi"
+include "mean_fill.pxi"
 include "row_panel.pxi"
 include "panel_products.pxi"
 include "pair_sums.pxi"
@@ -14,7 +14,7 @@ include "pair_moments.pxi"
 include "gram_correction.pxi"
 include "patterns.pxi"
 include "lane_inverse.pxi"
-include "least_squares.pxi"
+include "gram_schmidt_fallback.pxi"
 include "precision_step.pxi"
 include "loadings_step.pxi"
 

@@ -4,8 +4,8 @@ include "qr.pxi"
 include "merge.pxi"
 include "long_scatter.pxi"
 include "triangular_moments.pxi"
-include "column_scaling.pxi"
-include "matrix_tiles.pxi"
+include "solver_units.pxi"
+include "transpose_tiles.pxi"
 include "covariance_matrix.pxi"
 
 cdef MomentsKernels _moments_kernels

@@ -121,7 +121,9 @@ cdef bint _is_canonical(const index_t* offsets, const index_t* indices, Py_ssize
     cdef index_t falls = 0
     for i in range(1, count):
         falls += indices[i] <= indices[i - 1]
-    for i in range(1, lines if falls else 0):
+    if not falls:
+        return True
+    for i in range(1, lines):
         if offsets[i - 1] < offsets[i] < count:
             falls -= indices[offsets[i]] <= indices[offsets[i] - 1]
     return falls == 0

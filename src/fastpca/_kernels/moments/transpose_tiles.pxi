@@ -9,8 +9,9 @@ cdef enum:
 cdef inline void prefetch_square(const Table* table, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     """A band is more streams than the processor follows by itself."""
     cdef Py_ssize_t r
-    for r in range(LANES if table.cols > CACHED_ORDER else 0):
-        prefetch(table.data + (i + r) * table.row_stride + j * table.col_stride)
+    if table.cols > CACHED_ORDER:
+        for r in range(LANES):
+            prefetch(table.data + (i + r) * table.row_stride + j * table.col_stride)
 
 
 cdef inline Table matrix_at(const void* data, Py_ssize_t rows, Py_ssize_t cols, bint single) noexcept nogil:

@@ -1,0 +1,1 @@
+"""Reading a fitted model: its summary, rotated axes and control limits."""
