@@ -75,7 +75,9 @@ def render():
         parts.append(f"## {title}")
         for name in names:
             target = attrgetter(name)(fastpca)
-            parts += [f"### {name}", f"`{call(f'fastpca.{name}', target)}`", doc(name, target)]
+            is_error = isinstance(target, type) and issubclass(target, Exception)
+            usage = f"fastpca.{name}" if is_error else call(f"fastpca.{name}", target)
+            parts += [f"### {name}", f"`{usage}`", doc(name, target)]
             if inspect.isclass(target):
                 parts += members(target)
     return "\n\n".join(parts) + "\n"

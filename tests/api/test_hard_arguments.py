@@ -185,7 +185,7 @@ def test_correlation_at_its_limits():
 
 
 def test_not_a_covariance():
-    with pytest.raises(ValueError, match="negative eigenvalue -1$"):
+    with pytest.raises(ValueError, match="negative eigenvalue -1,"):
         PCA().fit_covariance([[1, 2], [2, 1]])
     v = np.array([1, 1 / 3, 1 / 7], "f4")
     assert PCA().fit_covariance(np.outer(v, v)).rank_ == 1

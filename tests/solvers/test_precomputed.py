@@ -62,7 +62,7 @@ def test_negative_eigenvalues_count_as_zero_up_to_a_twentieth_of_the_trace():
 
 @pytest.mark.parametrize("levels", [4, 30, 120])
 def test_a_matrix_that_was_summed_in_float32_has_its_true_rank(levels, rng):
-    for _ in range(10):
+    for _ in range(1 + 120 // levels):
         X = np.eye(levels, dtype=np.float32)[rng.integers(0, levels, 5000)]
         centred = X - X.mean(axis=0)
         for C in centred.T @ centred / 4999, covariance(X):

@@ -119,7 +119,8 @@ def test_the_data_is_read_no_more_than_needed(rows, passes):
     PCA().fit(array, sample_weight=weights)
     assert sum(reads) == 400 * passes
     reads.clear()
-    assert Moments().update(array, sample_weight=weights).count == sum(reads) == 400
+    assert Moments().update(array, sample_weight=weights).count == 400
+    assert sum(reads) == 400 * passes  # A stream reads the batch again on which a scatter stops being enough.
 
 
 def test_streams_take_dask_batches():

@@ -52,7 +52,9 @@ cpdef tuple _gram_of_columns(list chain, cheap, bint plain, block, centering):
             matrix *= centering[2].max() ** 2
             return matrix, None
     block, centering = _rotated(chain, block, centering)
-    return (blocks.gram(block, centering), None) if cheap is None else cheap.gram(block, centering)
+    if cheap is None or isinstance(block, SparseRows):
+        return blocks.gram(block, centering), None
+    return cheap.gram(block, centering)
 
 
 def _add_grams(tuple first, tuple second):

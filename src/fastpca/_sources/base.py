@@ -194,7 +194,7 @@ class Source:
                 block = self.read(slice(0, n), columns)
                 yield task(columns, block if counted is None else take_rows(block, counted))
             except BadValueError as error:
-                error.locate(0, range(columns.start, columns.stop))
+                error.locate(0, range(columns.start, self.shape[1]))  # A whole chunk may reach past these columns.
                 self._locate(error, 0)
                 raise
 
