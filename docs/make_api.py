@@ -78,7 +78,7 @@ def render():
             is_error = isinstance(target, type) and issubclass(target, Exception)
             usage = f"fastpca.{name}" if is_error else call(f"fastpca.{name}", target)
             parts += [f"### {name}", f"`{usage}`", doc(name, target)]
-            if inspect.isclass(target):
+            if inspect.isclass(target) and not is_error:
                 parts += members(target)
     return "\n\n".join(parts) + "\n"
 

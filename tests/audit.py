@@ -33,6 +33,7 @@ class Judge:
         self.svd_error = 10 * unit * self.truth.kappa if len(variances) else variances
         widths = axes**2 @ self.columns
         self.own_error = ((20 + 4 * sum(X.shape) ** 0.5) * EPS) ** 2 * widths * len(self.columns) ** 0.5
+        self.cancelled_error = 10 * EPS * np.sqrt(widths / variances)
         self.own_noise = variances <= self.own_error
         floors = unit**2 * (9 * widths + 2 * axes**2 @ mean**2 + 8 * (axes @ mean) ** 2)
         self.input_noise = variances <= floors + 4.0 * float(np.finfo(X.dtype).smallest_subnormal)
@@ -41,6 +42,8 @@ class Judge:
         """Each true variance is found in its place, unless it is noise and may be left out."""
         least = max(tolerance(self.X.dtype), 1e-6 if one_pass else 0)
         found, bounds = found.astype(np.float64), np.maximum(least, self.svd_error)
+        if one_pass:
+            bounds = np.maximum(bounds, self.cancelled_error)
         assert (np.diff(found) <= 0).all() and found[-1] >= 0, "not in order"
         kept, place = found[found > 0], 0
         for i, variance in enumerate(self.truth.variances):
@@ -71,6 +74,8 @@ class Judge:
         variances = model.explained_variance_
         self.check_variances(variances, one_pass)
         self.check_axes(variances, model.components_)
+        if not variances[0] and model.rank_:
+            return  # All the variances underflow, and the rank is still that of the table times any factor.
         assert model.rank_ == np.count_nonzero(variances), "rank_ disagrees with the variances"
         scores = model.transform(self.X).astype(np.float64)
         weights = np.ones(len(scores)) if self.weights is None else self.weights

@@ -13,6 +13,7 @@ from fastpca._linalg.moments.native cimport Scaling
 from fastpca._runtime.native cimport doubles
 
 cdef double NARROW_COLUMN = 1e14  # times the rounding; a narrower column may hold variances that the rounding disturbs
+cdef double FINE_COLUMNS = 100  # Noise this far above the finest column's floor may have a real variance under it.
 cdef double CLEAR_VARIANCE = 1e6  # times the rounding over the tolerance; a larger one keeps its promised digits
 cdef double LANCZOS_ERROR = 1e-14  # of a Ritz value, as a share of the run's largest, with a margin
 cdef double SINGLE_AXES_RANGE = 1e-8  # of the widest column; the scores of a smaller variance need float64 axes
@@ -92,6 +93,8 @@ cdef class RowSums:
 
     def ends_in_noise(self, cnp.ndarray values, cnp.ndarray axes):
         """Whether the last of these leading variances is noise, and so is all that lies outside their axes."""
+        if values[len(values) - 1] > FINE_COLUMNS * self.surely_zero:
+            return False
         values, axes = values.copy(), axes.copy()
         zero_noise(self.scaling, values, axes, self.own_noise, self.rounding)
         return values[len(values) - 1] == 0

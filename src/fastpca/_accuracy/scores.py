@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastpca._accuracy.native import scores_noise, tolerance
+from fastpca._accuracy.native import householder_error, scores_noise, tolerance
 from fastpca._linalg.moments.native import Scaling
 from fastpca._linalg.products.native import multiply
 
@@ -38,7 +38,10 @@ def refined_errors(
 def are_resolved(scaling: Scaling, values: np.ndarray, axes: np.ndarray, errors: np.ndarray) -> bool:
     """Whether each error is within the tolerance, or within what the rounding of the scores allows any method."""
     noise = _noise(scaling, axes)
-    return bool((errors <= tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise).all())
+    allowed = tolerance(scaling.eps) * values + np.sqrt(noise) * np.sqrt(values) / 2 + noise
+    # Axes of no variance turn among themselves in each pass, so theirs need only stay under the zero level.
+    zero_level = noise * (householder_error(0) ** 2 / scores_noise(axes.shape[1]))
+    return bool(((errors <= allowed) | ((values <= zero_level) & (errors <= 2 * zero_level))).all())
 
 
 def solver_error_is_negligible(scaling: Scaling, values: np.ndarray, axes: np.ndarray, error: float) -> bool:

@@ -83,14 +83,14 @@ cpdef Py_ssize_t first_unresolved(
     return accuracy_kernels.first_unresolved(&spectrum, kept, _tolerance(scaling, one_pass) / margin)
 
 
-def rounding_may_swamp(Scaling scaling, cnp.ndarray axes):
-    """Whether the rounding of the scores along these axes may reach the variance of the narrowest column.
+def rounding_may_swamp(Scaling scaling, cnp.ndarray axes, double least=float("inf")):
+    """Whether the rounding of the scores along these axes may reach the narrowest column's variance, or `least`.
 
     That takes a wide column that others repeat. Measuring scores then cannot keep the narrow axes free of it, and a
     narrow axis that is tilted towards the wide columns shows a part of their floor too.
     """
     variance, squares = scaling.variance, np.square(axes)
-    narrowest = variance[variance > 0].min(initial=np.inf)
+    narrowest = variance[variance > 0].min(initial=least)
     with np.errstate(over="ignore", invalid="ignore"):
         tilt = (SCORE_ULPS * DBL_EPSILON) ** 2 * np.einsum("ij,j->i", squares, variance).max(initial=0) / narrowest
         floor = np.einsum("ij,j->i", squares, scaling.floor).max(initial=0)

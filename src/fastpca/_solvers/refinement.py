@@ -120,11 +120,16 @@ def solve(
     start = min(first_unresolved(scaling, values, axes, error, d, possible, False, _TAIL_MARGIN), varying - 1)
     if rounding_may_swamp(scaling, axes[start:]):
         return svd.solve(source, settings, scaling)
+    if start:
+        remove_leaks(values[:start], axes, lambda vectors: multiply(vectors, scaling.matrix()))
     refined = refine(source, scaling, values[:varying], axes[:varying], start)
     if refined is None:
         return svd.solve(source, settings, scaling)
     values[:varying], axes[:varying] = refined
-    zero_noise(scaling, values, axes, scores_noise(d), 0, verdicts.SHARED_SCORES_NOISE, possible)
+    # Only now is it known how small the real variances are. Narrow columns may be collinear too.
+    rank = zero_noise(scaling, values, axes, scores_noise(d), 0, verdicts.SHARED_SCORES_NOISE, possible)
+    if 0 < rank < varying and rounding_may_swamp(scaling, axes[rank:varying], values[rank - 1]):
+        return svd.solve(source, settings, scaling)
     measure_exactly(source, scaling, values, axes)
     return truncate(settings, scaling, values, axes, most, "covariance", possible)
 
