@@ -10,6 +10,8 @@ from fastpca._linalg.products.native import multiply
 
 _EPS = float(np.finfo(np.float64).eps)
 SHARED_SCORES_NOISE = 16 * _EPS**2  # A pass over correlated columns leaves up to an eighth of this share of the reach.
+# What a pivoted QR drops of a dependent column is still in the scores. An axis must be this much larger to whiten well.
+DROPPED_RESIDUAL_MARGIN = 4
 _NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
 LEAK_RANGE = 1e-15  # Above this share of the first variance, a leak of a few eps stays far under the tolerance.
 _CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
@@ -42,10 +44,6 @@ def are_resolved(scaling: Scaling, values: np.ndarray, axes: np.ndarray, errors:
     # Axes of no variance turn among themselves in each pass, so theirs need only stay under the zero level.
     zero_level = noise * (householder_error(0) ** 2 / scores_noise(axes.shape[1]))
     return bool(((errors <= allowed) | ((values <= zero_level) & (errors <= 2 * zero_level))).all())
-
-
-def solver_error_is_negligible(scaling: Scaling, values: np.ndarray, axes: np.ndarray, error: float) -> bool:
-    return are_resolved(scaling, values, axes, np.full(len(values), _NOISE_MARGIN * error))
 
 
 def may_hold_leaks(values: np.ndarray) -> np.ndarray:

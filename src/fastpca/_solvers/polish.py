@@ -19,15 +19,14 @@ from fastpca._sources import Source
 _FIRST_ORDER = 1e-10  # The square of a smaller angle is lost in rounding.
 
 
-def remove_leaks(values: np.ndarray, axes: np.ndarray, times_covariance: Callable[[np.ndarray], np.ndarray]) -> bool:
+def remove_leaks(values: np.ndarray, axes: np.ndarray, times_covariance: Callable[[np.ndarray], np.ndarray]) -> None:
     """In place, make the scores of the narrowest axes uncorrelated with those of the wider ones.
 
     An eigensolver leaves angles under eps. In mixed units, even those carry a wide axis' scores into a narrow one's.
-    Returns whether any axis is that narrow.
     """
     narrow = verdicts.may_hold_leaks(values)
     if not narrow.size:
-        return False
+        return
     gaps = values - values[narrow, None]
     for _ in range(2):  # Each round removes about 16 decades.
         coupling = multiply(times_covariance(axes[narrow]), axes[: len(values)].T)
@@ -35,7 +34,6 @@ def remove_leaks(values: np.ndarray, axes: np.ndarray, times_covariance: Callabl
         leaks = multiply(angles, axes[: len(values)])
         axes[: len(values)] += multiply(angles.T, axes[narrow])
         axes[narrow] -= leaks
-    return True
 
 
 def second_moments(scores: Accumulator, scaling: Scaling) -> np.ndarray:

@@ -15,8 +15,7 @@ import numpy as np
 from fastpca._accuracy import scores as verdicts
 from fastpca._accuracy.native import first_unresolved, rounding_may_swamp, scores_noise, zero_noise
 from fastpca._linalg import blocks
-from fastpca._linalg.eigen.graded import JACOBI_ORDER, resolve_tail
-from fastpca._linalg.eigen.native import jacobi_eigenpairs, rough_eigenpairs
+from fastpca._linalg.eigen.native import jacobi_eigenpairs
 from fastpca._linalg.moments.native import Accumulator, Scaling
 from fastpca._linalg.products.native import multiply
 from fastpca._solvers import svd
@@ -70,19 +69,6 @@ def _scores_covariance(
     return matrix
 
 
-def _solve(scaling: Scaling, matrix: np.ndarray, axes: np.ndarray, trusted: int) -> tuple[np.ndarray, ...]:
-    """The variances, the rotation and the new axes. The first `trusted` axes need no rotation among themselves."""
-    if trusted and len(matrix) > JACOBI_ORDER:
-        values, rotation, error = resolve_tail(
-            matrix, matrix.diagonal(), np.eye(len(matrix)), trusted, rough_eigenpairs, scaling.eps
-        )
-        values, rotated = values.clip(min=0), multiply(rotation, axes)
-        if verdicts.solver_error_is_negligible(scaling, values, rotated, error):
-            return values, rotation, rotated
-    values, rotation = jacobi_eigenpairs(matrix)
-    return values, rotation, multiply(rotation, axes)
-
-
 def refine(
     source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray, trusted: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
@@ -93,12 +79,11 @@ def refine(
     start = trusted if trusted >= len(axes) // 3 else 0  # else measuring everything is cheaper than the cross products
     for _ in range(_MOST_PASSES):
         matrix = _scores_covariance(source, scaling, values, axes, start)
-        values, rotation, rotated = _solve(scaling, matrix, axes, trusted)
+        values, rotation = jacobi_eigenpairs(matrix)
         errors = verdicts.refined_errors(scaling, matrix, axes, values, rotation, start)
         # In mixed units, the scores along a narrow axis may have been mostly leaks from wide ones, which cancel.
-        if remove_leaks(values, rotation, partial(multiply, right=matrix)):
-            rotated = multiply(rotation, axes)
-        axes, start, trusted = rotated, 0, 0
+        remove_leaks(values, rotation, partial(multiply, right=matrix))
+        axes, start = multiply(rotation, axes), 0
         if verdicts.are_resolved(scaling, values, axes, errors):
             return values, axes
     return None

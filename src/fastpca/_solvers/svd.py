@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastpca._accuracy.native import householder_error, scores_noise, zero_noise
+from fastpca._accuracy.scores import DROPPED_RESIDUAL_MARGIN
 from fastpca._linalg import blocks, orthonormal
 from fastpca._linalg.eigen import lapack
 from fastpca._linalg.moments.native import Accumulator, Scaling, jacobi_svd, triangular_moments
@@ -67,6 +68,8 @@ def solve_rows(
         values[:order] = np.square(singular)
         error = _LAPACK_NOISE * scores_noise(order) * values[0]
     orthonormal.complete(axes, order)
+    if source is None and scaling.accumulator.triangle is not None and np.count_nonzero(values) < possible:
+        column_error *= DROPPED_RESIDUAL_MARGIN
     rank = zero_noise(scaling, values, axes, column_error**2, error, 0, possible)
     if rank:
         remove_leaks(values[:rank], axes, lambda vectors: multiply(multiply(vectors, matrix.T), matrix))
