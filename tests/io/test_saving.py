@@ -225,3 +225,15 @@ def test_version_1_moments():
     expected = pd.DataFrame(np.r_[C, B]).ewm(halflife=5).cov().to_numpy()[-2:]
     assert moments.count == 44
     assert_allclose(moments.covariance(), expected * np.outer([1, 1e140], [1, 1e140]), rtol=1e-12)
+
+
+def test_files_of_version_2_open():
+    """They hold the rows of B with the first column repeated, and B with a gap and every scaling option."""
+    repeated = np.c_[B, B[:, 0]]
+    moments = Moments.load(DATA / "moments-factor-v2.npz").update(repeated)
+    assert_allclose(moments.covariance(), np.cov(np.tile(repeated, (2, 1)).T))
+    assert PCA().fit_moments(moments).rank_ == 2
+
+    options = {"standardize": [1, 2], "feature_weight": [3, 1], "clip": 1.5, "whiten": "zca", "missing": "mean"}
+    rows = np.vstack([B, [1, np.nan]])
+    assert_allclose(PCA.load(DATA / "model-options-v2.npz").transform(rows), PCA(**options).fit_transform(rows))
