@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastpca._accuracy.native import householder_error, scores_noise, tolerance
+from fastpca._accuracy.native import householder_error, rounding_may_swamp, scores_noise, tolerance
 from fastpca._linalg.moments.native import Scaling
 from fastpca._linalg.products.native import multiply
 
@@ -12,6 +12,7 @@ _EPS = float(np.finfo(np.float64).eps)
 SHARED_SCORES_NOISE = 16 * _EPS**2  # A pass over correlated columns leaves up to an eighth of this share of the reach.
 # What a pivoted QR drops of a dependent column is still in the scores. An axis must be this much larger to whiten well.
 DROPPED_RESIDUAL_MARGIN = 4
+_BLENDED_SHARE = 1e-6  # Of the narrowest column; a real variance this small may be lost among several zeroed axes.
 _NOISE_MARGIN = 8  # by which `scores_noise` exceeds the usual rounding
 LEAK_RANGE = 1e-15  # Above this share of the first variance, a leak of a few eps stays far under the tolerance.
 _CANCELLED_ULPS = 8  # of the measured variances that a refined one is made from
@@ -44,6 +45,13 @@ def are_resolved(scaling: Scaling, values: np.ndarray, axes: np.ndarray, errors:
     # Axes of no variance turn among themselves in each pass, so theirs need only stay under the zero level.
     zero_level = noise * (householder_error(0) ** 2 / scores_noise(axes.shape[1]))
     return bool(((errors <= allowed) | ((values <= zero_level) & (errors <= 2 * zero_level))).all())
+
+
+def zeros_may_swamp(scaling: Scaling, least: float, zeroed_axes: np.ndarray) -> bool:
+    """Whether the rounding along the zeroed axes may have spoilt the `least` variance, or taken a real one with it."""
+    if len(zeroed_axes) > 1:
+        least = min(least, _BLENDED_SHARE * scaling.variance[scaling.variance > 0].min())
+    return rounding_may_swamp(scaling, zeroed_axes, least)
 
 
 def may_hold_leaks(values: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ class Bounds:
 
     def clip_sparse(self, rows: SparseRows) -> SparseRows:
         low, high = self._in_precision(rows.single)
-        values = clip_lines(np.require(rows.values, low.dtype, "CA"), low, high, indices=rows.indices)
+        values = clip_lines(np.require(rows.values, low.dtype, ["C", "A"]), low, high, indices=rows.indices)
         offsets, indices = rows.offsets, rows.indices
         # A column whose interval leaves out zero becomes full. Its mean is far from zero, so it was nearly full anyway.
         moved = np.flatnonzero((low > 0) | (high < 0))

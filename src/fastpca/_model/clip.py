@@ -39,6 +39,7 @@ def clip_rows(source: Source, settings: Settings) -> tuple[Source, Settings, np.
     else:
         # Weights of 1 make every kind of scaling report its `column_scale`.
         scaling = scale_rows(source, settings._replace(feature_weight=np.ones(source.shape[1])), diagonal=True)
+        assert scaling.column_scale is not None
         scale = scaling.column_scale
         limits = _limits(settings, scaling.centering[0], scale)
     return clipped(source, Bounds(limits)), after_clipping(settings, scale), limits

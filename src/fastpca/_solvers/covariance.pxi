@@ -18,7 +18,8 @@ from fastpca._solvers.repair import repair_all, repair_leading
 cimport numpy as cnp
 
 from fastpca._accuracy.native cimport (
-    deflated_rest_is_resolved, first_unresolved, rest_is_resolved, zero_noise, zero_scatter_noise,
+    deflated_rest_is_resolved, first_unresolved, needs_double_scores, rest_is_resolved, zero_noise,
+    zero_scatter_noise,
 )
 from fastpca._linalg.eigen.native cimport eigenpairs
 from fastpca._linalg.moments.native cimport Scaling
@@ -56,8 +57,12 @@ cdef double _rest(Scaling scaling, cnp.ndarray matrix, tuple pairs, bint one_pas
     return rest if deflated_rest_is_resolved(scaling, values, axes, error, rest, one_pass) else -1
 
 
+cdef inline bint _may_leak(cnp.ndarray values, Py_ssize_t rank) noexcept:
+    return rank > 0 and doubles(values)[rank - 1] < LEAK_RANGE * doubles(values)[0]
+
+
 cdef inline _remove_leaks(Scaling scaling, cnp.ndarray values, cnp.ndarray axes, Py_ssize_t rank):
-    if rank and doubles(values)[rank - 1] < LEAK_RANGE * doubles(values)[0]:
+    if _may_leak(values, rank):
         polish.remove_leaks(values[:rank], axes, partial(multiply, right=scaling.matrix()))
 
 
@@ -89,7 +94,11 @@ cpdef solve_scatter(Scaling scaling, settings, Py_ssize_t most, Py_ssize_t rows,
     if bounds is not None:
         if not repair_all(table, scaling, bounds, (values, axes, error), checked, possible):
             return solve_scatter(refinement.in_float64(table, settings), settings, most, rows, table)
-        _remove_leaks(scaling, values, axes, np.count_nonzero(values))
+        rank = np.count_nonzero(values)
+        # Leaks into an axis along which columns cancel can be measured only against float64 products.
+        if _may_leak(values, rank) and needs_double_scores(scaling, values, axes):
+            return solve_scatter(refinement.in_float64(table, settings), settings, most, rows, table)
+        _remove_leaks(scaling, values, axes, rank)
     elif first_unresolved(scaling, values, axes, error, checked, possible, one_pass) == checked:
         _remove_leaks(scaling, values, axes, zero_noise(scaling, values, axes, 0, 0, 0, possible))
     elif not one_pass:

@@ -19,7 +19,7 @@ def factor_of(matrix: np.ndarray, entry_error: float) -> tuple[np.ndarray, float
         return np.zeros((1, len(matrix))), 0.0
     values, axes, _ = rough_eigenpairs(scaled)
     noise = matrix_noise(values, entry_error)
-    rank = max(np.count_nonzero(values > noise), 1)
+    rank = max(int(np.count_nonzero(values > noise)), 1)
     rows = np.zeros((rank, len(matrix)))
     rows[:, varying] = axes[:rank] * np.sqrt(values[:rank])[:, None] * lengths
     return rows, noise / np.sqrt(values[rank - 1]) if rank < len(values) else 0.0

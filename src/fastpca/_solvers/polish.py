@@ -28,7 +28,8 @@ def remove_leaks(values: np.ndarray, axes: np.ndarray, times_covariance: Callabl
     if not narrow.size:
         return
     gaps = values - values[narrow, None]
-    for _ in range(2):  # Each round removes about 16 decades.
+    least = values[values > 0].min(initial=values[0])
+    for _ in range(2 + int(np.log10(values[0]) - np.log10(least)) // 30):  # Each round removes 30 decades of variance.
         coupling = multiply(times_covariance(axes[narrow]), axes[: len(values)].T)
         angles = np.divide(coupling, gaps, out=np.zeros_like(gaps), where=np.abs(coupling) < _FIRST_ORDER * gaps)
         leaks = multiply(angles, axes[: len(values)])
@@ -52,7 +53,7 @@ def _measure(
 
 def measure_exactly(source: Source, scaling: Scaling, values: np.ndarray, axes: np.ndarray) -> None:
     """In place, solve again within the span of the nonzero axes, if the rounding of scores could break the promise."""
-    rank = np.count_nonzero(values)
+    rank = int(np.count_nonzero(values))
     values, axes = values[:rank], axes[:rank]
     if not verdicts.need_exact_scores(scaling, values, axes):
         return

@@ -113,7 +113,7 @@ def solve(
     values[:varying], axes[:varying] = refined
     # Only now is it known how small the real variances are. Narrow columns may be collinear too.
     rank = zero_noise(scaling, values, axes, scores_noise(d), 0, verdicts.SHARED_SCORES_NOISE, possible)
-    if 0 < rank < varying and rounding_may_swamp(scaling, axes[rank:varying], values[rank - 1]):
+    if 0 < rank < varying and verdicts.zeros_may_swamp(scaling, values[rank - 1], axes[rank:varying]):
         return svd.solve(source, settings, scaling)
     measure_exactly(source, scaling, values, axes)
     return truncate(settings, scaling, values, axes, most, "covariance", possible)
