@@ -1,6 +1,7 @@
 """Shifting, scaling, reordering and storing a table change the answer only as the mathematics says."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -81,3 +82,20 @@ def test_eigh_of_any_symmetric_matrix(data, order, leading, method):
     values, vectors = values.reshape(-1, order)[-1], vectors.reshape(-1, order, order)[-1]
     assert_array_equal(values, np.sort(values))
     oracle.assert_eigenpairs(A, values, vectors)
+
+
+@pytest.mark.parametrize("exponent", [-1000, -580, 0, 300, 580, 1000])
+@pytest.mark.parametrize("cuts", [[3], [2, 3], [5], [5, 6]])
+def test_a_merge_that_rescales_keeps_the_new_rows(exponent, cuts):
+    X = np.array([[0, 1], [1, 1], [1, 0], [1, 1], [0, 0], [3, 1], [0, 2.0]])[: cuts[-1] + 1]
+    merged, updated = fastpca.Moments(), fastpca.Moments()
+    for rows in np.split(np.ldexp(X, exponent), cuts):
+        merged.merge(fastpca.Moments().update(rows))
+        updated.update(rows)
+    assert_allclose([merged.correlation(), updated.correlation()], [np.corrcoef(X.T)] * 2, atol=1e-14)
+
+
+def test_faded_rows_do_not_hide_much_smaller_new_ones():
+    X = np.random.default_rng(0).normal(size=(1000, 2)) @ [[1.0, 0, 1], [0, 1, 1]]
+    after_spike = fastpca.Moments(halflife=2).update(1e30 * X[:2]).update(X)
+    assert_allclose(after_spike.covariance(), fastpca.Moments(halflife=2).update(X).covariance(), rtol=1e-12)

@@ -123,7 +123,7 @@ def test_many_names_are_remembered_only_while_they_are_the_same(labels):
         for same in (frame, frame.iloc[:, ::-1], pd.DataFrame(WIDE[:, ::-1], columns=labels[::-1])):
             assert_allclose(model.transform(same), model.transform(WIDE))
     if frame.columns.dtype == object and labels.nlevels == 1:
-        frame.columns.array[0] = "other"
+        frame.columns._data[0] = "other"  # Before pandas 3, `columns.array` allows this in public.
         with pytest.raises(ValueError, match="missing: 'x0'; extra: 'other'"):
             model.transform(frame)
 

@@ -130,8 +130,6 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
             plain = plain and from_a[i] == 1 and from_b[i] == 1
             a.scale[i] = scale
         gaps[i] = gaps[i] * scale * reach
-    if a.triangle != NULL:
-        _merge_triangles(&qr, job, from_a, b.triangle if weight_b > 0 else NULL, from_b, gaps)
     cdef double* sums = a.scatter
     if job.compensation == NULL:
         a.weight[0] = weight
@@ -165,4 +163,7 @@ cdef int merge(MergeJob* job, Arena* arena) noexcept nogil:
                 )
     if job.compensation != NULL and job.fold:
         fold_compensation(&a, job.compensation)
+    # This comes last because the reflections tell noise from data by the merged diagonal.
+    if a.triangle != NULL:
+        _merge_triangles(&qr, job, from_a, b.triangle if weight_b > 0 else NULL, from_b, gaps)
     return OK
