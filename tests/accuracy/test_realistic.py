@@ -39,6 +39,8 @@ def test_the_audit_catches_a_covariance_that_is_solved_plainly():
     assert caught >= 8
 
 
-@pytest.mark.parametrize("seed", [1000629, 1001831, 1002382, 1003194, 1004836, 1004863, 1007428, 1008750, 1019647])
+@pytest.mark.parametrize(
+    "seed", [1000629, 1001831, 1002382, 1003194, 1004836, 1004863, 1007428, 1008750, 1019647, 2016632, 2018943]
+)
 def test_tables_that_a_long_draw_found_hard(seed):
     assert audit.faults(seed) == []

@@ -143,6 +143,26 @@ cdef bint _leaves_signal(const Spectrum* spectrum) noexcept nogil:
     return False
 
 
+cdef bint _holds_a_column(const Spectrum* spectrum, Py_ssize_t i) noexcept nogil:
+    """Whether a quarter of some column's variance, beyond its own rounding, lies along this axis.
+
+    Such an axis is real even if a slight tilt towards much coarser columns gives it a high floor.
+    """
+    cdef const Units* units = spectrum.units
+    cdef vec entry, level, rounding
+    cdef Py_ssize_t block, c, count
+    for block in range(vectors_in(spectrum.d)):
+        c = block * LANES
+        count = min(spectrum.d - c, <Py_ssize_t>LANES)
+        entry, level = _axis_entries(spectrum, i, c), load_first(units.level + c, count)
+        rounding = load_first(units.floor + c, count) + level * level
+        if any_lane(greater(
+            entry * entry * splat(spectrum.values[i]), rounding + load_first(units.variance + c, count) * splat(0.25)
+        ) & greater(rounding, splat(0))):
+            return True
+    return False
+
+
 cdef void zero_input_noise(const Spectrum* spectrum) noexcept nogil:
     """Zero the last variances, for as long as the rounding of the input explains them."""
     cdef Py_ssize_t i
@@ -154,6 +174,6 @@ cdef void zero_input_noise(const Spectrum* spectrum) noexcept nogil:
             continue
         if spectrum.values[i] > clear or spectrum.values[i] > _measure_axis(spectrum, i, False).floor:
             return
-        if not is_last and _leaves_signal(spectrum):
+        if _holds_a_column(spectrum, i) or (not is_last and _leaves_signal(spectrum)):
             return
         spectrum.values[i], is_last = 0, True
