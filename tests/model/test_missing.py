@@ -1,7 +1,6 @@
 """Models with `missing=`: every input and route, streams, scores of rows with gaps, and saving."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import gaussian
+from allocations import peak_memory
 from fastpca import PCA
 
 METHODS = ["transform", "hotelling_t2", "reconstruction_error", "score_samples"]
@@ -232,11 +232,7 @@ def test_errors_say_why(rng):
 @pytest.mark.parametrize("missing", ["em", "mean"])
 def test_no_filled_table_is_held(rng, missing):
     X = np.tile(gaussian.table(rng, 5000, 16, share=0.01)[1].astype(np.float32), (80, 1))
-    tracemalloc.start()
-    PCA(2, missing=missing).fit(X).hotelling_t2(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 2
+    assert peak_memory(lambda: PCA(2, missing=missing).fit(X).hotelling_t2(X)) < X.nbytes / 2
 
 
 def test_progress_shows_each_pass(rng, capsys):

@@ -1,7 +1,5 @@
 """Tensors, columns of vectors, records, arrays of many axes, iterators and masks give what their arrays give."""
 
-import tracemalloc
-
 import dask.array as da
 import h5py
 import numpy as np
@@ -15,6 +13,7 @@ from scipy import sparse
 
 import fastpca
 import fastpca.sklearn
+from allocations import peak_memory
 from fastpca import PCA, Moments
 from fastpca._sources import as_source
 from fastpca._sources.leading import boxes
@@ -38,15 +37,6 @@ def assert_reads_as(table, rows=X, dtype="f8"):
     assert_allclose(fastpca.project(table, plain.components_, plain.mean_), plain.transform(rows), **close)
     assert_allclose(fastpca.rolling_pca(table, window=60).mean[0], rows.mean(axis=0), **close)
     assert_allclose(fastpca.sklearn.PCA(2).fit_transform(table), plain.transform(rows), **close)
-
-
-def peak_memory(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 class Exporter:

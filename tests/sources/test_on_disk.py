@@ -1,7 +1,5 @@
 """Memory maps, HDF5 and Zarr are read and written a block at a time."""
 
-import tracemalloc
-
 import h5py
 import numpy as np
 import pytest
@@ -9,6 +7,7 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastpca
+from allocations import peak_memory
 from fastpca import PCA, Moments
 from oracle import SOLVERS, assert_model, by_svd, with_spectrum
 
@@ -31,15 +30,6 @@ def store(request, tmp_path):
             return file.create_dataset(name, data=array, chunks=chunks if "chunks" in request.param else None)
 
         yield put
-
-
-def peak_memory(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i2"])
